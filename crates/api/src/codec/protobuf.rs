@@ -1,0 +1,161 @@
+//! Reads the protobuf form of any built-in type, guided by the schema table.
+
+use base64::Engine;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::MAX_DEPTH;
+use super::wire::{Wire, fields, read_varint};
+use crate::JsonExt;
+use crate::schema::{Message, Shape};
+
+const MAGIC: &[u8] = b"k8s\0";
+
+/// Decodes a body into JSON that still has protobuf's zero values; `schema::conform` drops those.
+pub fn decode(body: &[u8], expected: &'static Message) -> Result<Value, String> {
+    let envelope = body.strip_prefix(MAGIC).ok_or("the body lacks the protobuf prefix \"k8s\"")?;
+    let read = || {
+        let type_meta = bytes_at(envelope, 1)?;
+        let (api_version, kind) = (text(bytes_at(type_meta, 1)?), text(bytes_at(type_meta, 2)?));
+        let mut object = json!({});
+        if let Some((_, expected_kind)) = expected.kind {
+            object = json!({"apiVersion": api_version, "kind": kind});
+            if kind != expected_kind && kind != "" {
+                return Ok(object);
+            }
+        }
+        read_message(&mut object, bytes_at(envelope, 2)?, expected, &[], 0)?;
+        Ok(object)
+    };
+    read().map_err(|problem: String| format!("the protobuf body: {problem}"))
+}
+
+/// `inlined` holds the numbers of the enclosing structs that JSON does not show.
+fn read_message(
+    object: &mut Value,
+    bytes: &[u8],
+    message: &Message,
+    inlined: &[u64],
+    depth: usize,
+) -> Result<(), String> {
+    if depth > MAX_DEPTH {
+        return Err("is nested too deeply".into());
+    }
+    for entry in fields(bytes) {
+        let (number, wire) = entry?;
+        let numbers = [inlined, &[number]].concat();
+        let Some(field) = message.fields().iter().find(|field| field.numbers.starts_with(&numbers)) else { continue };
+        let read = match (&field.shape, wire) {
+            (_, Wire::Bytes(inner)) if field.numbers.len() > numbers.len() => {
+                read_message(object, inner, message, &numbers, depth)
+            }
+            (Shape::List(element), wire) => read_items(wire, element, depth)
+                .map(|items| items.into_iter().for_each(|item| object.push_to(field.name, item))),
+            (Shape::Map(element), Wire::Bytes(entry)) => {
+                let key = String::from_utf8_lossy(bytes_at(entry, 1)?);
+                read_value(Wire::Bytes(bytes_at(entry, 2)?), element, depth)
+                    .map(|value| object[field.name].set(&key, value))
+            }
+            (shape, wire) => read_value(wire, shape, depth).map(|value| object.set(field.name, value)),
+        };
+        read.map_err(|problem| format!("{}: {problem}", field.name))?;
+    }
+    Ok(())
+}
+
+fn read_items(wire: Wire, element: &Shape, depth: usize) -> Result<Vec<Value>, String> {
+    match (element, wire) {
+        (Shape::Int32 | Shape::Int64, Wire::Bytes(mut packed)) => {
+            Ok(std::iter::from_fn(|| read_varint(&mut packed)).map(|number| json!(number as i64)).collect())
+        }
+        _ => Ok(vec![read_value(wire, element, depth)?]),
+    }
+}
+
+fn read_value(wire: Wire, shape: &Shape, depth: usize) -> Result<Value, String> {
+    Ok(match (shape, wire) {
+        (Shape::Bool, Wire::Varint(number)) => json!(number != 0),
+        (Shape::Int32, Wire::Varint(number)) => json!(number as i32),
+        (Shape::Int64, Wire::Varint(number)) => json!(number as i64),
+        (Shape::Double, Wire::Fixed(bytes)) => json!(f64::from_le_bytes(bytes.try_into().map_err(|_| "is no double")?)),
+        (Shape::String, Wire::Bytes(bytes)) => text(bytes),
+        (Shape::Bytes, Wire::Bytes(bytes)) => json!(base64::prelude::BASE64_STANDARD.encode(bytes)),
+        (Shape::Quantity, Wire::Bytes(bytes)) => text(bytes_at(bytes, 1)?),
+        (Shape::Time | Shape::MicroTime | Shape::Json, Wire::Bytes([])) => Value::Null,
+        (Shape::Time | Shape::MicroTime, Wire::Bytes(bytes)) => {
+            let time = Timestamp::new(number_at(bytes, 1)?, number_at(bytes, 2)?.clamp(0, 999_999_999) as i32);
+            json!(time.map_err(|_| "is out of range for a time")?.to_string())
+        }
+        (Shape::IntOrString, Wire::Bytes(bytes)) => match number_at(bytes, 1)? {
+            0 => json!(number_at(bytes, 2)? as i32),
+            _ => text(bytes_at(bytes, 3)?),
+        },
+        (Shape::Json, Wire::Bytes(bytes)) => serde_json::from_slice(bytes_at(bytes, 1)?).map_err(|e| e.to_string())?,
+        (Shape::Message(message), Wire::Bytes(bytes)) => {
+            let mut object = json!({});
+            read_message(&mut object, bytes, message.get(), &[], depth + 1)?;
+            object
+        }
+        // A list inside a map travels in a wrapper message.
+        (Shape::List(element), Wire::Bytes(bytes)) => {
+            fields(bytes).map(|item| read_value(item?.1, element, depth)).collect::<Result<_, _>>()?
+        }
+        (Shape::Union, _) => return Err("cannot be sent as protobuf; send JSON".into()),
+        _ => return Err("has the wrong wire type".into()),
+    })
+}
+
+fn text(bytes: &[u8]) -> Value {
+    String::from_utf8_lossy(bytes).into()
+}
+
+fn field_at(message: &[u8], wanted: u64) -> Result<Option<Wire<'_>>, &'static str> {
+    fields(message)
+        .try_fold(None, |last, entry| entry.map(|(number, wire)| if number == wanted { Some(wire) } else { last }))
+}
+
+fn bytes_at(message: &[u8], number: u64) -> Result<&[u8], &'static str> {
+    Ok(if let Some(Wire::Bytes(bytes)) = field_at(message, number)? { bytes } else { &[] })
+}
+
+fn number_at(message: &[u8], number: u64) -> Result<i64, &'static str> {
+    Ok(if let Some(Wire::Varint(number)) = field_at(message, number)? { number as i64 } else { 0 })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::codec::wire::Writer;
+    use crate::schema;
+
+    fn pod_with_an_empty_dir() -> Vec<u8> {
+        let new = Writer::default;
+        let volume = new().with(1, "scratch").with(2, new().with(2, new().with(1, "Memory")));
+        let pod = new().with(1, new().with(1, "web").with(11, new().with(1, "app").with(2, "shop")));
+        let envelope = new().with(1, new().with(1, "v1").with(2, "Pod")).with(2, pod.with(2, new().with(1, volume)));
+        [MAGIC, envelope.as_ref()].concat()
+    }
+
+    #[test]
+    fn inlined_structs_and_maps_are_read() {
+        let pod = decode(&pod_with_an_empty_dir(), schema::of_kind("v1", "Pod").unwrap()).unwrap();
+        assert_eq!(pod["metadata"], json!({"name": "web", "labels": {"app": "shop"}}));
+        assert_eq!(pod["spec"]["volumes"], json!([{"name": "scratch", "emptyDir": {"medium": "Memory"}}]));
+    }
+
+    #[test]
+    fn damaged_bodies_give_an_object_or_an_error() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        let mut refused = 0;
+        for _ in 0..5000 {
+            let mut body = pod_with_an_empty_dir();
+            let index = rng.usize(..body.len());
+            body[index] = rng.u8(..);
+            match decode(&body, schema::of_kind("v1", "Pod").unwrap()) {
+                Ok(pod) => assert!(pod.is_object()),
+                Err(_) => refused += 1,
+            }
+        }
+        assert!(refused > 500);
+    }
+}

@@ -1,0 +1,187 @@
+//! Reads YAML as Kubernetes does: version 1.1 scalars, anchors and merge keys. JSON is read too.
+
+use std::collections::BTreeMap;
+
+use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
+use serde_json::{Map, Value, json};
+
+use super::{MAX_BYTES, MAX_DEPTH, depth, size};
+use crate::JsonExt;
+
+/// The documents of a file, without the empty ones.
+pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
+    let text = to_text(bytes)?;
+    // JSON allows tabs and escapes that YAML does not.
+    if let Ok(documents) = serde_json::Deserializer::from_str(&text).into_iter().collect() {
+        return Ok(documents);
+    }
+    let mut reader = Reader { parser: Parser::new_from_str(&text), anchors: BTreeMap::new(), copied_bytes: 0, line: 0 };
+    let mut documents = Vec::new();
+    loop {
+        match reader.next()? {
+            Event::StreamEnd => return Ok(documents),
+            Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => {}
+            event => documents.extend(Some(reader.node(event, 0)?).filter(|document| !document.is_null())),
+        }
+    }
+}
+
+fn to_text(bytes: &[u8]) -> Result<String, &'static str> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit)).collect::<Result<String, _>>().ok()
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
+    };
+    text.filter(|text| !text.contains('\0')).ok_or("is not text in UTF-8, or in UTF-16 with a byte order mark")
+}
+
+struct Reader<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: BTreeMap<usize, Value>,
+    /// Aliases can grow a document exponentially, so what they copy is counted.
+    copied_bytes: usize,
+    line: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn next(&mut self) -> Result<Event<'a>, String> {
+        match self.parser.next_event() {
+            Some(Ok((event, span))) => {
+                self.line = span.start.line();
+                Ok(event)
+            }
+            Some(Err(error)) => Err(format!("line {}: {}", error.marker().line(), error.info())),
+            None => Ok(Event::StreamEnd),
+        }
+    }
+
+    fn error(&self, problem: &str) -> String {
+        format!("line {}: {problem}", self.line)
+    }
+
+    fn node(&mut self, event: Event, level: usize) -> Result<Value, String> {
+        let (anchor, value) = match event {
+            _ if level > MAX_DEPTH => return Err(self.error("nested too deeply")),
+            Event::Alias(anchor) => {
+                let value = self.anchors.get(&anchor).cloned().ok_or_else(|| self.error("an alias contains itself"))?;
+                self.count_copy(&value, level)?;
+                (0, value)
+            }
+            Event::Scalar(text, style, anchor, tag) => {
+                let is_string = tag.map_or(style != ScalarStyle::Plain, |tag| tag.suffix == "str");
+                (anchor, if is_string { text.into() } else { plain_scalar(&text) })
+            }
+            Event::SequenceStart(anchor, _) => (anchor, self.sequence(level + 1)?),
+            Event::MappingStart(anchor, _) => (anchor, self.mapping(level + 1)?),
+            _ => return Err(self.error("expected a value")),
+        };
+        if anchor != 0 {
+            self.count_copy(&value, level)?;
+            self.anchors.insert(anchor, value.clone());
+        }
+        Ok(value)
+    }
+
+    fn count_copy(&mut self, value: &Value, level: usize) -> Result<(), String> {
+        self.copied_bytes += size(value);
+        if self.copied_bytes > MAX_BYTES || level + depth(value) > MAX_DEPTH {
+            return Err(self.error("aliases make the document too large"));
+        }
+        Ok(())
+    }
+
+    fn sequence(&mut self, level: usize) -> Result<Value, String> {
+        let mut items = Vec::new();
+        loop {
+            match self.next()? {
+                Event::SequenceEnd => return Ok(items.into()),
+                event => items.push(self.node(event, level)?),
+            }
+        }
+    }
+
+    fn mapping(&mut self, level: usize) -> Result<Value, String> {
+        let mut entries = Map::new();
+        loop {
+            let key = match self.next()? {
+                Event::MappingEnd => return Ok(entries.into()),
+                Event::Scalar(text, ScalarStyle::Plain, ..) if text == "<<" => None,
+                event => Some(self.node(event, level)?),
+            };
+            let event = self.next()?;
+            match (key, self.node(event, level)?) {
+                (None, merged) => {
+                    let sources = merged.as_array().map_or(std::slice::from_ref(&merged), Vec::as_slice);
+                    if !sources.iter().all(Value::is_object) {
+                        return Err(self.error("<< merges only mappings"));
+                    }
+                    for (key, value) in sources.iter().flat_map(JsonExt::entries) {
+                        entries.entry(key).or_insert_with(|| value.clone());
+                    }
+                }
+                (Some(Value::String(key)), value) => drop(entries.insert(key, value)),
+                (Some(key @ (Value::Bool(_) | Value::Number(_))), value) => {
+                    drop(entries.insert(key.to_string(), value))
+                }
+                _ => return Err(self.error("a key must be a string, a number or a boolean")),
+            }
+        }
+    }
+}
+
+fn plain_scalar(text: &str) -> Value {
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => json!(true),
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => json!(false),
+        _ => number(text).unwrap_or_else(|| text.into()),
+    }
+}
+
+fn number(text: &str) -> Option<Value> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let unsigned =
+        Some(unsigned).filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit() || c == '.'))?.replace('_', "");
+    let sign = if text.starts_with('-') { "-" } else { "" };
+    let prefixes = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)];
+    let integer = prefixes.iter().find_map(|(prefix, radix)| {
+        let digits = unsigned.strip_prefix(prefix).filter(|digits| !digits.starts_with(['+', '-']))?;
+        i64::from_str_radix(&format!("{sign}{digits}"), *radix).ok()
+    });
+    integer.map(Value::from).or_else(|| {
+        let float = format!("{sign}{unsigned}").parse::<f64>().ok().filter(|float| float.is_finite())?;
+        // `replicas: 2.0` is an integer once it is JSON.
+        Some(if float.fract() == 0.0 && float.abs() < 1e15 { json!(float as i64) } else { json!(float) })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn scalars_follow_yaml_1_1() {
+        let read = documents(b"[0644, on, 'on', 0.5, 1_000, 0x1f, 1.2.3, !!str 7, ~, 08, 100m]").unwrap();
+        assert_eq!(read, [json!([420, true, "on", 0.5, 1000, 31, "1.2.3", "7", null, 8, "100m"])]);
+    }
+
+    #[test]
+    fn files_as_editors_save_them_are_read() {
+        let text = "\u{feff}# note\r\n---\r\nbase: &b {a: 1, c: 2}\r\nuse:\r\n  <<: *b\r\n  c: 3\r\n---\r\n";
+        let expected = [json!({"base": {"a": 1, "c": 2}, "use": {"a": 1, "c": 3}})];
+        assert_eq!(documents(text.as_bytes()).unwrap(), expected);
+        let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(documents(&utf16).unwrap(), expected);
+    }
+
+    #[test]
+    fn runaway_aliases_and_nesting_are_refused() {
+        let levels = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1));
+        let bomb = format!("a0: &a0 text\n{}", levels.collect::<String>());
+        assert!(documents(bomb.as_bytes()).unwrap_err().contains("too large"));
+        assert!(documents("- ".repeat(10_000).as_bytes()).unwrap_err().contains("too deeply"));
+    }
+}

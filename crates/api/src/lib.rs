@@ -1,0 +1,42 @@
+//! The vocabulary that every other crate shares: objects, kinds, errors, and their forms on the wire. No I/O.
+
+mod client;
+pub mod codec;
+mod condition;
+mod json;
+mod key;
+mod kinds;
+mod labels;
+mod notice;
+mod object;
+mod patch;
+mod quantity;
+mod query;
+mod resources;
+pub mod schema;
+mod selector;
+mod status;
+mod taint;
+mod time;
+mod write;
+
+pub use client::{Client, Clock, Update};
+pub use condition::{Condition, find_condition};
+pub use json::{JsonExt, stable_hash};
+pub use key::{Key, resource};
+pub use kinds::{Kind, Kinds};
+pub use labels::{HOSTNAME_LABEL, Labels, ZONE_LABEL, check_label_key, check_label_value, check_name, check_subdomain};
+pub use notice::Notice;
+pub use object::{Change, Draft, Meta, Object, Owner, Revision};
+pub use patch::Patch;
+pub use quantity::Quantity;
+pub use query::{FieldSelector, Query};
+pub use resources::{Amounts, ResourceSpec, pod_requests};
+pub use selector::{Operator, Requirement, Selector};
+pub use status::{Cause, Reason, Status};
+pub use taint::{Effect, Taint, Toleration, taint_key};
+pub use time::Time;
+pub use write::{Action, DeleteOptions, Propagation, Reply, Write, Written, random_suffix};
+
+/// The Kubernetes release whose API berth serves.
+pub const KUBERNETES_VERSION: &str = concat!("v1.34.0+berth.", env!("CARGO_PKG_VERSION"));

@@ -1,0 +1,57 @@
+//! Something worth an Event.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use crate::resource::EVENTS;
+use crate::{Client, JsonExt, Key, Object, Reason, Status, Time, Write, stable_hash};
+
+#[derive(Clone, Debug)]
+pub struct Notice {
+    pub about: Arc<Object>,
+    pub warning: bool,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Notice {
+    pub fn normal(about: &Arc<Object>, reason: &'static str, message: impl Into<String>) -> Self {
+        Self { about: about.clone(), warning: false, reason, message: message.into() }
+    }
+
+    pub fn warning(about: &Arc<Object>, reason: &'static str, message: impl Into<String>) -> Self {
+        Self { warning: true, ..Self::normal(about, reason, message) }
+    }
+
+    /// Creates the Event, or counts one more of it: the name follows from the content, so repeats meet.
+    pub async fn record(&self, client: &dyn Client, component: &str, now: Time) -> Result<(), Status> {
+        let Key { namespace, name, .. } = &self.about.key;
+        let hash = stable_hash(format!("{}{}{}", self.about.uid, self.reason, self.message));
+        let stem = name[..name.floor_char_boundary(230)].trim_end_matches(['.', '-']);
+        let key =
+            Key::new(EVENTS, if namespace.is_empty() { "default" } else { namespace }, format!("{stem}.{hash:x}"));
+        let (api_version, kind) = self.about.type_meta();
+        let event = json!({
+            "involvedObject": {
+                "apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": self.about.uid,
+            },
+            "type": if self.warning { "Warning" } else { "Normal" },
+            "reason": self.reason,
+            "message": self.message,
+            "source": {"component": component},
+            "reportingComponent": component,
+            "count": 1,
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+        });
+        match client.write(Write::create(key.clone(), event)).await {
+            Err(status) if status.reason == Reason::AlreadyExists => {
+                let earlier = client.get(&key).await?.ok_or(status)?;
+                let patch = json!({"count": earlier.value()["count"].int() + 1, "lastTimestamp": now});
+                client.write(Write::amend(&earlier, patch)).await.map(drop)
+            }
+            outcome => outcome.map(drop),
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! What has been committed: every object, and who is told about the next one.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use berth_api::{Change, Key, Object, Query, Revision};
+use parking_lot::{Mutex, RwLock};
+use smol_str::SmolStr;
+use tokio::sync::{mpsc, watch};
+
+use crate::history::History;
+use crate::{Error, Watch};
+
+pub struct State {
+    pub(crate) inner: RwLock<Inner>,
+    /// Rung after each change to a resource.
+    bells: Mutex<BTreeMap<SmolStr, watch::Sender<()>>>,
+}
+
+pub(crate) struct Inner {
+    pub revision: Revision,
+    pub history: History,
+    objects: BTreeMap<Key, Arc<Object>>,
+    feeds: Vec<mpsc::UnboundedSender<Change>>,
+}
+
+/// Where a list starts: in which snapshot, and after which object.
+#[derive(Clone, Debug)]
+pub struct Position {
+    pub revision: Revision,
+    pub after: Option<Key>,
+}
+
+pub struct Page {
+    pub items: Vec<Arc<Object>>,
+    pub revision: Revision,
+    pub more: bool,
+}
+
+impl State {
+    pub(crate) fn new(revision: Revision, objects: Vec<Object>) -> Self {
+        let objects = objects.into_iter().map(|object| (object.key.clone(), Arc::new(object))).collect();
+        let inner = Inner { revision, history: History::new(revision), objects, feeds: Vec::new() };
+        Self { inner: RwLock::new(inner), bells: Mutex::default() }
+    }
+
+    pub fn revision(&self) -> Revision {
+        self.inner.read().revision
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Arc<Object>> {
+        self.inner.read().objects.get(key).cloned()
+    }
+
+    pub fn list(&self, query: &Query) -> Page {
+        let inner = self.inner.read();
+        let items = inner.range(query, None).filter(|object| query.matches(object)).cloned().collect();
+        Page { items, revision: inner.revision, more: false }
+    }
+
+    /// Lists up to `limit` objects. An earlier snapshot is rebuilt by undoing the changes since.
+    pub fn page(&self, query: &Query, from: Option<Position>, limit: usize) -> Result<Page, Error> {
+        let inner = self.inner.read();
+        let Position { revision, after } = from.unwrap_or(Position { revision: inner.revision, after: None });
+        let mut undone = BTreeMap::new();
+        for change in inner.history.since(&query.resource, revision)? {
+            undone.entry(&change.object.key).or_insert(&change.previous);
+        }
+        let unchanged = inner.range(query, after.as_ref()).filter(|object| !undone.contains_key(&object.key));
+        let mut items: Vec<_> =
+            unchanged.filter(|object| query.matches(object)).take(limit.saturating_add(1)).collect();
+        if !undone.is_empty() {
+            let earlier = undone.values().filter_map(|previous| previous.as_ref());
+            items.extend(earlier.filter(|object| query.matches(object) && Some(&object.key) > after.as_ref()));
+            items.sort_by_key(|object| &object.key);
+        }
+        Ok(Page { more: items.len() > limit, items: items.into_iter().take(limit).cloned().collect(), revision })
+    }
+
+    /// Follows the changes after `revision`.
+    pub fn watch(self: &Arc<Self>, query: Query, revision: Revision) -> Watch {
+        let bell = self.bells.lock().entry(query.resource.clone()).or_default().subscribe();
+        Watch::new(self.clone(), query, revision, bell)
+    }
+
+    /// Every object now, then every later change in order. It is never cut off, so its reader must keep up.
+    pub fn feed(&self) -> (Page, mpsc::UnboundedReceiver<Change>) {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let mut inner = self.inner.write();
+        inner.feeds.push(sender);
+        (Page { items: inner.objects.values().cloned().collect(), revision: inner.revision, more: false }, receiver)
+    }
+
+    /// Shows durable writes, in revision order. Each comes with whether it is a removal.
+    pub(crate) fn publish(&self, writes: impl IntoIterator<Item = (Arc<Object>, bool)>) {
+        let mut resources = Vec::new();
+        let mut inner = self.inner.write();
+        for (object, removed) in writes {
+            let key = &object.key;
+            let previous =
+                if removed { inner.objects.remove(key) } else { inner.objects.insert(key.clone(), object.clone()) };
+            if !resources.contains(&key.resource) {
+                resources.push(key.resource.clone());
+            }
+            inner.revision = object.revision;
+            let change = Change { object, previous, removed };
+            inner.feeds.retain(|feed| feed.send(change.clone()).is_ok());
+            inner.history.push(change);
+        }
+        drop(inner);
+        let bells = self.bells.lock();
+        resources.iter().filter_map(|resource| bells.get(resource)).for_each(|bell| bell.send_replace(()));
+    }
+}
+
+impl Inner {
+    fn range<'a>(&'a self, query: &'a Query, after: Option<&Key>) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+        let first = Key::new(query.resource.clone(), query.namespace.clone(), "");
+        let start = after.filter(|after| **after > first).unwrap_or(&first);
+        let rest = self.objects.range((Bound::Excluded(start), Bound::Unbounded));
+        let within = |key: &Key| {
+            key.resource == query.resource && (query.namespace.is_empty() || key.namespace == query.namespace)
+        };
+        rest.take_while(move |(key, _)| within(key)).map(|(_, object)| object)
+    }
+}
