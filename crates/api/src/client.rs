@@ -5,13 +5,16 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 
-use crate::{Key, Object, Query, Status, Time, Write, Written};
+use crate::{Key, Object, Query, Revision, Status, Time, Write, Written};
 
 #[async_trait]
 pub trait Client: Send + Sync {
     async fn get(&self, key: &Key) -> Result<Option<Arc<Object>>, Status>;
 
     async fn write(&self, write: Write) -> Result<Written, Status>;
+
+    /// A revision that includes every write made so far, also one whose outcome is unknown.
+    async fn revision(&self) -> Result<Revision, Status>;
 
     /// Follows the matching objects for ever. It starts with a `Reset`, and sends another whenever it lost track.
     fn follow(&self, query: Query) -> BoxStream<'static, Update>;

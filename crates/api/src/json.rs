@@ -14,6 +14,8 @@ pub trait JsonExt {
     fn or_set(&mut self, field: &str, default: impl Into<Value>);
     /// Sets `field`, or removes it if `value` is null.
     fn set(&mut self, field: &str, value: impl Into<Value>);
+    /// Sets a number that the API leaves out when it is zero.
+    fn set_count(&mut self, field: &str, count: i64);
     fn unset(&mut self, field: &str) -> Value;
     /// Appends to the list in `field`, creating it if need be.
     fn push_to(&mut self, field: &str, item: impl Into<Value>);
@@ -60,6 +62,10 @@ impl JsonExt for Value {
         }
     }
 
+    fn set_count(&mut self, field: &str, count: i64) {
+        self.set(field, Some(count).filter(|count| *count != 0));
+    }
+
     fn unset(&mut self, field: &str) -> Value {
         self.as_object_mut().and_then(|object| object.remove(field)).unwrap_or_default()
     }
@@ -76,10 +82,4 @@ impl JsonExt for Value {
         let percent = i64::from(text.strip_suffix('%')?.parse::<u32>().ok()?);
         Some(percent.saturating_mul(total).saturating_add(if round_up { 99 } else { 0 }) / 100)
     }
-}
-
-/// FNV-1a. Its results end up in stored names, so it may never change.
-pub fn stable_hash(bytes: impl AsRef<[u8]>) -> u64 {
-    let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
-    bytes.as_ref().iter().fold(0xcbf2_9ce4_8422_2325, step)
 }

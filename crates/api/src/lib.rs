@@ -7,6 +7,7 @@ mod json;
 mod key;
 mod kinds;
 mod labels;
+mod naming;
 mod notice;
 mod object;
 mod patch;
@@ -16,16 +17,18 @@ mod resources;
 pub mod schema;
 mod selector;
 mod status;
+mod streams;
 mod taint;
 mod time;
 mod write;
 
 pub use client::{Client, Clock, Update};
 pub use condition::{Condition, find_condition};
-pub use json::{JsonExt, stable_hash};
+pub use json::JsonExt;
 pub use key::{Key, resource};
 pub use kinds::{Kind, Kinds};
 pub use labels::{HOSTNAME_LABEL, Labels, ZONE_LABEL, check_label_key, check_label_value, check_name, check_subdomain};
+pub use naming::{generated_name, hashed_suffix, stable_hash};
 pub use notice::Notice;
 pub use object::{Change, Draft, Meta, Object, Owner, Revision};
 pub use patch::Patch;
@@ -34,9 +37,19 @@ pub use query::{FieldSelector, Query};
 pub use resources::{Amounts, ResourceSpec, pod_requests};
 pub use selector::{Operator, Requirement, Selector};
 pub use status::{Cause, Reason, Status};
+pub use streams::{LogRequest, NodeStreams};
 pub use taint::{Effect, Taint, Toleration, taint_key};
 pub use time::Time;
-pub use write::{Action, DeleteOptions, Propagation, Reply, Write, Written, random_suffix};
+pub use write::{Action, DeleteOptions, Propagation, Reply, Write, Written};
 
 /// The Kubernetes release whose API berth serves.
 pub const KUBERNETES_VERSION: &str = concat!("v1.34.0+berth.", env!("CARGO_PKG_VERSION"));
+
+/// This machine's processor, as Kubernetes and images name it.
+pub fn architecture() -> &'static str {
+    match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    }
+}

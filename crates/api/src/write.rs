@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use smol_str::SmolStr;
 
 use crate::{JsonExt, Key, Object, Patch, Revision};
@@ -93,10 +93,10 @@ impl Write {
         Self { key: object.key.clone(), subresource: "", action: Action::Patch(Patch::Merge(patch)) }
     }
 
-    /// Merges into the status of `object`, whatever else has changed, unless another object has taken its name.
-    pub fn merge_status(object: &Object, status: Value) -> Self {
-        let patch = Patch::Strategic(json!({"metadata": {"uid": object.uid}, "status": status}));
-        Self { key: object.key.clone(), subresource: "status", action: Action::Patch(patch) }
+    /// Gives `object`, decoded as `value`, a new status, unless it has changed since it was seen.
+    pub fn update_status(object: &Object, mut value: Value, status: Value) -> Self {
+        value.set("status", status);
+        Self::update(object, value).through("status")
     }
 
     pub fn delete(object: &Object) -> Self {
@@ -131,10 +131,4 @@ pub enum Reply {
     Object(Arc<Object>),
     /// A `Scale` or a `Status`.
     Other(Value),
-}
-
-/// Random characters for a generated name: no vowels, so that no words appear.
-pub fn random_suffix(rng: &mut fastrand::Rng, length: usize) -> String {
-    const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-    (0..length).map(|_| char::from(ALPHABET[rng.u8(..ALPHABET.len() as u8) as usize])).collect()
 }

@@ -1,1 +1,41 @@
+//! The controllers. Each is a pure `Decider`: a view and the time in, writes out.
 
+mod budget;
+mod claim;
+mod deployment;
+mod garbage;
+mod namespace;
+mod namespace_defaults;
+mod node_health;
+mod replicas;
+mod taint_eviction;
+mod victims;
+
+use std::time::Duration;
+
+use berth_api::resource::{REPLICA_SETS, REPLICATION_CONTROLLERS};
+use berth_view::Decider;
+
+/// The most writes in one decision. The rest follow in the next.
+const MAX_WRITES: usize = 500;
+
+pub struct Settings {
+    /// How long a node may stay silent.
+    pub node_grace: Duration,
+    /// The cluster's CA certificate, published in every namespace.
+    pub authority_pem: String,
+}
+
+pub fn all(settings: Settings) -> Vec<Box<dyn Decider>> {
+    vec![
+        Box::new(budget::Budgets::default()),
+        Box::new(deployment::Deployments::default()),
+        Box::new(garbage::GarbageCollector),
+        Box::new(namespace::NamespaceDeletion),
+        Box::new(namespace_defaults::NamespaceDefaults { authority_pem: settings.authority_pem }),
+        Box::new(node_health::NodeHealth::new(settings.node_grace)),
+        Box::new(replicas::Replicas::new(REPLICA_SETS, "replicaset-controller")),
+        Box::new(replicas::Replicas::new(REPLICATION_CONTROLLERS, "replication-controller")),
+        Box::new(taint_eviction::TaintEviction),
+    ]
+}

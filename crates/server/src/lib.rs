@@ -1,1 +1,28 @@
+//! The Kubernetes API over HTTPS: identity, routing, codecs, lists and watches. Writes go to the registry.
 
+mod discovery;
+mod identity;
+mod list;
+mod listener;
+mod logs;
+mod openapi;
+mod pki;
+mod request;
+mod response;
+mod route;
+mod watch;
+mod write;
+
+use std::sync::Arc;
+
+use berth_api::NodeStreams;
+use berth_registry::Registry;
+
+pub use listener::serve;
+pub use pki::{Authority, PkiError};
+
+pub struct Server {
+    pub registry: Arc<Registry>,
+    /// The node that runs in this process, if there is one.
+    pub node: Option<Arc<dyn NodeStreams>>,
+}

@@ -1,1 +1,15 @@
+//! What decisions see (a `View` of the cluster) and what they return (a `Decision`). No I/O.
 
+mod decision;
+mod node;
+mod pod;
+mod shape;
+mod view;
+mod wait;
+
+pub use decision::{Context, Decider, Decision, Step};
+pub use node::Node;
+pub use pod::{Phase, Pod};
+pub use shape::{HostPort, NodeTerm, PodTerm, PodTerms, Shape, Spread};
+pub use view::{Delta, Transition, View};
+pub use wait::{Rejection, Rejections, Wait};

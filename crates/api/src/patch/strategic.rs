@@ -43,7 +43,9 @@ pub fn merge(target: &mut Value, patch: &Value, schema: Option<&'static Message>
         let merged = match (value, field) {
             (Value::Null, _) => Ok(object.remove(name)).map(drop),
             (Value::Object(_), _) => {
-                let inner = field.filter(|field| matches!(field.shape, Shape::Message(_))).and_then(message_of);
+                let inner = field
+                    .filter(|field| matches!(field.shape, Shape::Message(_)))
+                    .and_then(|field| field.shape.message());
                 merge(object.entry(name).or_insert(Value::Null), value, inner)
             }
             (Value::Array(items), Some(field)) if field.merges => {
@@ -57,10 +59,6 @@ pub fn merge(target: &mut Value, patch: &Value, schema: Option<&'static Message>
     }
     *target = object.into();
     Ok(())
-}
-
-fn message_of(field: &Field) -> Option<&'static Message> {
-    if let Shape::Message(message) = field.shape.element() { Some(message.get()) } else { None }
 }
 
 fn merge_list(target: &mut Value, patch: &[Value], order: Option<&Vec<Value>>, field: &Field) -> Result<(), String> {
@@ -82,7 +80,7 @@ fn merge_list(target: &mut Value, patch: &[Value], order: Option<&Vec<Value>>, f
         });
         match field.merge_key {
             Some(key) if item.get(key).is_none() => return Err(format!("each item needs its merge key {key:?}")),
-            Some(_) => merge(&mut items[position], item, message_of(field))?,
+            Some(_) => merge(&mut items[position], item, field.shape.message())?,
             None => items[position] = (*item).clone(),
         }
     }

@@ -111,11 +111,12 @@ impl Message {
 }
 
 impl Shape {
-    /// The shape of a list's items or a map's values. Any other shape is its own element.
-    pub fn element(&self) -> &Self {
+    /// The message that this is, or is a list or map of.
+    pub fn message(&self) -> Option<&'static Message> {
         match self {
-            Self::List(element) | Self::Map(element) => element,
-            other => other,
+            Self::Message(message) => Some(message.get()),
+            Self::List(element) | Self::Map(element) => element.message(),
+            _ => None,
         }
     }
 }

@@ -1,0 +1,153 @@
+//! One write in progress, and the steps that all verbs share.
+
+use std::sync::Arc;
+
+use berth_api::codec::MAX_BYTES;
+use berth_api::schema::{Message, conform};
+use berth_api::{Draft, JsonExt, Key, Kind, Object, Reason, Reply, Status, Time, Written};
+use berth_store::{Commit, Error};
+use serde_json::Value;
+
+use crate::strategy::{self, Strategy};
+use crate::validate::{self, Field, Problems};
+use crate::{Options, Registry, UnknownFields};
+
+pub struct Call<'a> {
+    pub registry: &'a Registry,
+    pub kind: Arc<Kind>,
+    pub strategy: &'static dyn Strategy,
+    pub key: Key,
+    pub subresource: &'static str,
+    pub options: Options,
+    pub now: Time,
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(registry: &'a Registry, kind: Arc<Kind>, key: Key, subresource: &'static str, options: Options) -> Self {
+        let (strategy, now) = (strategy::of(&kind.resource), registry.clock.now());
+        Self { registry, kind, strategy, key, subresource, options, now, warnings: Vec::new() }
+    }
+
+    pub fn current(&self) -> Result<Arc<Object>, Status> {
+        self.registry.store.get(&self.key).ok_or_else(|| Status::not_found(&self.key))
+    }
+
+    /// Checks that a body has the right kind, types, namespace and name for where it was sent.
+    pub fn accept(&mut self, body: &mut Value) -> Result<(), Status> {
+        let bad = |message: String| Err(Reason::BadRequest.because(message));
+        let (api_version, kind) = self.kind.body_of(self.subresource);
+        for (field, expected) in [("kind", kind), ("apiVersion", api_version)] {
+            match &body[field] {
+                given if given.is_null() || given == "" || given == expected => body.set(field, expected),
+                given => return bad(format!("{field} is {given}, but this path takes {expected:?}")),
+            }
+        }
+        let unknown = match conform(body, self.kind.schema_of(self.subresource)) {
+            Ok(unknown) => unknown.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            Err(mismatch) => return bad(format!("{kind} cannot be read: {mismatch}")),
+        };
+        match self.options.unknown_fields {
+            UnknownFields::Refuse if !unknown.is_empty() => {
+                return bad(format!("{kind} cannot be read: strict decoding error: {}", unknown.join(", ")));
+            }
+            UnknownFields::Warn => self.warnings = unknown,
+            _ => {}
+        }
+        let metadata = &mut body["metadata"];
+        if !self.kind.namespaced {
+            metadata.unset("namespace");
+        }
+        for (field, expected) in [("namespace", &self.key.namespace), ("name", &self.key.name)] {
+            match metadata.get(field) {
+                _ if expected.is_empty() => {}
+                Some(given) if given != expected.as_str() => {
+                    return bad(format!("metadata.{field} is {given}, but the request is for {expected:?}"));
+                }
+                _ => metadata.set(field, expected.as_str()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops the zeros and fills in the empty structs that defaults and strategies left behind.
+    pub fn normalize(&self, object: &mut Value) -> Result<(), Status> {
+        normalize(object, self.kind.schema)
+    }
+
+    pub fn validate(&mut self, new: &Value, old: Option<&Value>) -> Result<(), Status> {
+        let (mut problems, root) = (Problems::default(), Field::root(new));
+        if old.is_none() {
+            problems.required_text(&root.at("metadata.name"), |name| self.strategy.check_name(name));
+        }
+        if old.is_none_or(|old| old["metadata"] != new["metadata"]) {
+            validate::metadata(&root.at("metadata"), old.map(|old| &old["metadata"]), &mut problems);
+        }
+        if self.subresource == "status" {
+            self.strategy.validate_status(&root.at("status"), &mut problems);
+        } else {
+            self.strategy.validate(&root, &mut problems);
+            old.inspect(|old| self.strategy.validate_update(&root, old, &mut problems));
+        }
+        self.warnings.append(&mut problems.warnings);
+        self.refuse(problems, new["metadata"]["name"].text())
+    }
+
+    pub fn refuse(&self, problems: Problems, name: &str) -> Result<(), Status> {
+        if problems.causes.is_empty() { Ok(()) } else { Err(Status::invalid(&self.kind, name, problems.causes)) }
+    }
+
+    /// Swaps `old` for `new`. `None` means that another write came first.
+    pub async fn commit(&self, old: Option<&Object>, new: &Value, remove: bool) -> Result<Option<Arc<Object>>, Status> {
+        let resource = old.map_or(&self.kind.resource, |old| &old.key.resource);
+        let draft =
+            Draft::new(resource, new).map_err(|error| Reason::BadRequest.because(format!("metadata: {error}")))?;
+        // An object at the limit must still take the few bytes that deleting it adds.
+        if draft.json().len() > MAX_BYTES + if new["metadata"]["deletionTimestamp"].is_null() { 0 } else { 4096 } {
+            return Err(Reason::RequestEntityTooLarge.because(format!("an object may have at most {MAX_BYTES} bytes")));
+        }
+        let expected = old.map(|old| old.revision);
+        if self.options.dry_run {
+            let taken = old.is_none() && self.registry.store.get(draft.key()).is_some();
+            return Ok((!taken).then(|| Arc::new(draft.at(expected.unwrap_or(0)))));
+        }
+        match self.registry.store.commit(Commit { draft, expected, remove }).await {
+            Ok(object) => Ok(Some(object)),
+            Err(Error::Conflict) => Ok(None),
+            Err(error) => Err(Reason::InternalError.because(error.to_string())),
+        }
+    }
+
+    pub fn check_uid(&self, object: &Object, wanted: &str) -> Result<(), Status> {
+        if wanted.is_empty() || wanted == object.uid {
+            return Ok(());
+        }
+        let why = format!("the UID is {}, not {wanted}; the object may have been deleted and made again", object.uid);
+        Err(Status::conflict(&self.key, why))
+    }
+
+    pub fn check_revision(&self, object: &Object, wanted: &str) -> Result<(), Status> {
+        if wanted.is_empty() || wanted.parse().is_ok_and(|wanted: u64| wanted == 0 || wanted == object.revision) {
+            return Ok(());
+        }
+        // Clients match on these words.
+        let why = "the object has been modified; please apply your changes to the latest version and try again";
+        Err(Status::conflict(&self.key, why))
+    }
+
+    pub fn written(&mut self, object: Arc<Object>) -> Written {
+        let warnings = std::mem::take(&mut self.warnings);
+        Written { revision: object.revision, reply: Reply::Object(object), created: false, warnings }
+    }
+
+    /// The answer of a subresource that returns no object.
+    pub fn succeeded(&mut self, object: Arc<Object>) -> Written {
+        let mut status = Status::success(&object.key, &object.uid);
+        status.set("code", 201);
+        Written { reply: Reply::Other(status), created: true, ..self.written(object) }
+    }
+}
+
+pub fn normalize(object: &mut Value, schema: &'static Message) -> Result<(), Status> {
+    conform(object, schema).map(drop).map_err(|mismatch| Reason::BadRequest.because(mismatch.to_string()))
+}

@@ -1,0 +1,91 @@
+//! ConfigMap and Secret.
+
+use base64::Engine;
+use berth_api::JsonExt;
+use serde_json::Value;
+
+use super::Strategy;
+use crate::table::Column;
+use crate::validate::{Field, Problems};
+
+const MAX_DATA_BYTES: usize = 1 << 20;
+
+const DATA: Column =
+    Column::new("Data", |object, _| (object["data"].entries().count() + object["binaryData"].entries().count()).into());
+
+pub struct ConfigMap;
+
+impl Strategy for ConfigMap {
+    fn validate(&self, map: &Field, problems: &mut Problems) {
+        let (data, binary) = (map.at("data"), map.at("binaryData"));
+        let bytes = check_keys(&data, problems) + check_keys(&binary, problems) / 4 * 3;
+        problems.at_most_bytes(&data, bytes, MAX_DATA_BYTES);
+        for (key, entry) in data.each_entry().filter(|(key, _)| binary.get(key).is_some()) {
+            problems.invalid_value(&entry, &key.into(), "duplicate of key present in binaryData");
+        }
+    }
+
+    fn validate_update(&self, map: &Field, old: &Value, problems: &mut Problems) {
+        check_frozen(map, old, problems);
+    }
+
+    fn columns(&self) -> &'static [Column] {
+        &[Column::NAME, DATA, Column::AGE]
+    }
+}
+
+pub struct Secret;
+
+impl Strategy for Secret {
+    fn default(&self, secret: &mut Value) {
+        secret.or_set("type", "Opaque");
+        for (key, text) in secret.unset("stringData").entries() {
+            secret["data"].set(key, base64::prelude::BASE64_STANDARD.encode(text.text()));
+        }
+    }
+
+    fn validate(&self, secret: &Field, problems: &mut Problems) {
+        let data = secret.at("data");
+        let bytes = check_keys(&data, problems) / 4 * 3;
+        problems.at_most_bytes(&data, bytes, MAX_DATA_BYTES);
+        let needed: &[&str] = match secret["type"].text() {
+            "kubernetes.io/tls" => &["tls.crt", "tls.key"],
+            "kubernetes.io/dockercfg" => &[".dockercfg"],
+            "kubernetes.io/dockerconfigjson" => &[".dockerconfigjson"],
+            "kubernetes.io/ssh-auth" => &["ssh-privatekey"],
+            _ => &[],
+        };
+        for key in needed.iter().filter(|key| data.get(key).is_none()) {
+            problems.missing(&data.entry(key), "");
+        }
+    }
+
+    fn validate_update(&self, secret: &Field, old: &Value, problems: &mut Problems) {
+        problems.immutable(&secret.at("type"), &old["type"]);
+        check_frozen(secret, old, problems);
+    }
+
+    fn columns(&self) -> &'static [Column] {
+        const { &[Column::NAME, Column::new("Type", |secret, _| secret["type"].text().into()), DATA, Column::AGE] }
+    }
+}
+
+/// Keys become file names. Returns the length of all values.
+fn check_keys(data: &Field, problems: &mut Problems) -> usize {
+    for (key, entry) in data.each_entry() {
+        let spelled = key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+        if !spelled || key.is_empty() || key.len() > 253 || key == "." || key.starts_with("..") {
+            let why = "must be 1 to 253 letters, digits, '-', '_' and '.', and must not be '.' or start with '..'";
+            problems.invalid_value(&entry, &key.into(), why);
+        }
+    }
+    data.entries().map(|(_, value)| value.text().trim_end_matches('=').len()).sum()
+}
+
+fn check_frozen(object: &Field, old: &Value, problems: &mut Problems) {
+    for name in ["immutable", "data", "binaryData"] {
+        if old["immutable"].flag() && object[name] != old[name] {
+            problems.forbidden(&object.at(name), "field is immutable when `immutable` is set");
+        }
+    }
+}

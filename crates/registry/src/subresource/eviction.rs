@@ -1,0 +1,106 @@
+//! Deleting a pod only if its disruption budget allows.
+//!
+//! The budget is spent first, by a compare-and-swap, so concurrent evictions cannot overspend it. If the deletion then
+//! never happens, the budget controller gives the reservation back.
+
+use std::sync::Arc;
+
+use berth_api::resource::BUDGETS;
+use berth_api::{
+    Cause, Condition, DeleteOptions, JsonExt, Object, Query, Reason, Selector, Status, Written, find_condition,
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::call::Call;
+
+/// What the budget had to say.
+enum Permission {
+    /// It holds whatever becomes of the pod.
+    Granted,
+    /// It rests on the pod being unready or not yet started, which could change.
+    WhileUnchanged,
+}
+
+impl Call<'_> {
+    pub async fn evict(&mut self, mut eviction: Value) -> Result<Written, Status> {
+        self.accept(&mut eviction)?;
+        let asked = Option::<DeleteOptions>::deserialize(&eviction["deleteOptions"])
+            .map_err(|error| Reason::BadRequest.because(format!("deleteOptions: {error}")))?
+            .unwrap_or_default();
+        self.options.dry_run |= !asked.dry_run.is_empty();
+        let now = self.now;
+        let mark = |pod: &mut Value| {
+            let target = Condition::new("DisruptionTarget", true, "EvictionByEvictionAPI", "Eviction API: evicting");
+            target.set_in(&mut pod["status"], now)["lastProbeTime"] = Value::Null;
+        };
+        loop {
+            let pod = self.current()?;
+            self.check_preconditions(&pod, &asked)?;
+            let guard = match self.ask_budget(&pod).await? {
+                Some(Permission::Granted) => DeleteOptions::of(&pod),
+                Some(Permission::WhileUnchanged) => DeleteOptions::of_unchanged(&pod),
+                None => continue,
+            };
+            match self.delete(&DeleteOptions { preconditions: guard.preconditions, ..asked.clone() }, mark).await {
+                Err(status) if status.reason == Reason::Conflict => {}
+                Err(status) => return Err(status),
+                Ok(deleted) => return Ok(Written { revision: deleted.revision, ..self.succeeded(pod) }),
+            }
+        }
+    }
+
+    /// `None` means that another write to the budget came first.
+    async fn ask_budget(&self, pod: &Object) -> Result<Option<Permission>, Status> {
+        let pod_status = pod.value().unset("status");
+        match pod_status["phase"].text() {
+            _ if pod.is_deleting() => return Ok(Some(Permission::Granted)),
+            "Pending" | "Succeeded" | "Failed" => return Ok(Some(Permission::WhileUnchanged)),
+            _ => {}
+        }
+        let Some((current, mut budget)) = self.budget_of(pod)? else { return Ok(Some(Permission::Granted)) };
+        let status = &budget["status"];
+        let (healthy, desired) = (status["currentHealthy"].int(), status["desiredHealthy"].int());
+        let always = budget["spec"]["unhealthyPodEvictionPolicy"] == "AlwaysAllow";
+        if find_condition(&pod_status, "Ready")["status"] != "True" && (always || (healthy >= desired && desired > 0)) {
+            return Ok(Some(Permission::WhileUnchanged));
+        }
+        let (name, allowed) = (&current.key.name, status["disruptionsAllowed"].int());
+        if status["observedGeneration"].int() < current.generation {
+            return Err(refusal(format!("The disruption budget {name} has changed and is not counted yet")));
+        }
+        if allowed <= 0 {
+            return Err(refusal(format!(
+                "The disruption budget {name} needs {desired} healthy pods and has {healthy} currently"
+            )));
+        }
+        budget["status"].set("disruptionsAllowed", allowed - 1);
+        budget["status"]["disruptedPods"].set(&pod.key.name, self.now);
+        Ok(self.commit(Some(&current), &budget, false).await?.map(|_| Permission::Granted))
+    }
+
+    fn budget_of(&self, pod: &Object) -> Result<Option<(Arc<Object>, Value)>, Status> {
+        let query = Query { namespace: pod.key.namespace.clone(), ..Query::all(BUDGETS) };
+        let budgets = self.registry.store.list(&query).items.into_iter().map(|budget| (budget.clone(), budget.value()));
+        let mut covering: Vec<_> = budgets
+            .filter(|(_, budget)| {
+                Selector::deserialize(&budget["spec"]["selector"]).is_ok_and(|s| s.matches(&pod.labels))
+            })
+            .collect();
+        if covering.len() > 1 {
+            let names: Vec<_> = covering.iter().map(|(budget, _)| budget.key.name.as_str()).collect();
+            let message = format!(
+                "This pod has more than one PodDisruptionBudget ({}), so it cannot be evicted.",
+                names.join(", ")
+            );
+            return Err(Reason::InternalError.because(message));
+        }
+        Ok(covering.pop())
+    }
+}
+
+fn refusal(why: String) -> Status {
+    // Clients match on these words.
+    let status = Reason::TooManyRequests.because("Cannot evict pod as it would violate the pod's disruption budget.");
+    status.with_cause(Cause { reason: "DisruptionBudget", field: String::new(), message: why })
+}

@@ -1,0 +1,5 @@
+//! Subresources that are more than a part of their object.
+
+mod binding;
+mod eviction;
+pub mod scale;

@@ -1,0 +1,172 @@
+//! The nodes and what is placed on them, laid out so that looking at every node is cheap.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use berth_api::{Key, Labels};
+use berth_view::{HostPort, Node, Pod, Shape};
+use smol_str::SmolStr;
+
+/// A position in `Fleet::slots`.
+pub type SlotId = usize;
+
+#[derive(Default)]
+pub struct Fleet {
+    pub slots: Vec<Slot>,
+    /// Goes up whenever a node changes or the slots do.
+    pub node_version: u64,
+    /// Goes up whenever anything that bears on placement changes.
+    pub version: u64,
+    /// Where the pods of each shape are.
+    pub cohorts: BTreeMap<Arc<Shape>, BTreeMap<SlotId, Count>>,
+    /// The shapes among them that have affinity or anti-affinity to other pods.
+    pub opinionated: BTreeSet<Arc<Shape>>,
+    /// Where the pods of each workload are, less those being deleted.
+    pub workloads: BTreeMap<SmolStr, BTreeMap<SlotId, i64>>,
+    slot_ids: BTreeMap<SmolStr, SlotId>,
+    vacant: Vec<SlotId>,
+    placed: BTreeMap<Key, (Arc<Pod>, SlotId)>,
+    namespaces: BTreeMap<SmolStr, Labels>,
+}
+
+/// It outlives its node for as long as pods are bound to that name.
+#[derive(Default)]
+pub struct Slot {
+    pub name: SmolStr,
+    pub node: Option<Arc<Node>>,
+    pub ports: Vec<HostPort>,
+    /// The shares of CPU, memory and pod places that are requested, summed, in millionths.
+    pub load: i64,
+    /// Wide enough that no sum of requests overflows.
+    requested: BTreeMap<SmolStr, i128>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Count {
+    pub all: i64,
+    /// Not being deleted.
+    pub staying: i64,
+}
+
+impl Slot {
+    pub fn has_room(&self, resource: &str, amount: i64) -> bool {
+        amount == 0 || self.requested(resource) + i128::from(amount) <= self.allocatable(resource)
+    }
+
+    fn requested(&self, resource: &str) -> i128 {
+        self.requested.get(resource).copied().unwrap_or(0)
+    }
+
+    fn allocatable(&self, resource: &str) -> i128 {
+        self.node.as_ref().map_or(0, |node| node.allocatable.get(resource).into())
+    }
+
+    fn weigh(&mut self) {
+        let share =
+            |resource| (self.requested(resource) * 1_000_000 / self.allocatable(resource).max(1)).min(1_000_000);
+        self.load = (share("cpu") + share("memory") + share("pods")) as i64;
+    }
+}
+
+impl Fleet {
+    pub fn set_node(&mut self, name: &SmolStr, node: Option<Arc<Node>>) {
+        let id = self.slot_for(name);
+        self.slots[id].node = node;
+        self.node_version += 1;
+        self.settle(id);
+    }
+
+    pub fn set_namespace(&mut self, name: &SmolStr, labels: Option<&Labels>) {
+        self.namespaces.remove(name);
+        self.namespaces.extend(labels.map(|labels| (name.clone(), labels.clone())));
+        self.version += 1;
+    }
+
+    pub fn namespace_labels(&self, name: &SmolStr) -> Labels {
+        self.namespaces.get(name).cloned().unwrap_or_default()
+    }
+
+    pub fn has(&self, pod: &Key) -> bool {
+        self.placed.contains_key(pod)
+    }
+
+    /// Whether the pod was placed by a binding that has not been seen yet.
+    pub fn is_unconfirmed(&self, pod: &Key) -> bool {
+        self.placed.get(pod).is_some_and(|(pod, _)| pod.node.is_none())
+    }
+
+    /// Returns whether the pod was already placed and now counts differently.
+    pub fn place(&mut self, pod: &Arc<Pod>, node: &SmolStr) -> bool {
+        if let Some((known, slot)) = self.placed.get_mut(&pod.key)
+            && (&known.shape, known.is_deleting(), &self.slots[*slot].name) == (&pod.shape, pod.is_deleting(), node)
+        {
+            *known = pod.clone();
+            return false;
+        }
+        let was_placed = self.release(&pod.key);
+        let slot = self.slot_for(node);
+        self.placed.insert(pod.key.clone(), (pod.clone(), slot));
+        self.slots[slot].ports.extend_from_slice(&pod.shape.host_ports);
+        self.count(pod, slot, 1);
+        was_placed
+    }
+
+    /// Returns whether the pod was placed.
+    pub fn release(&mut self, key: &Key) -> bool {
+        let Some((pod, slot)) = self.placed.remove(key) else { return false };
+        let ports = &mut self.slots[slot].ports;
+        for port in &pod.shape.host_ports {
+            ports.iter().position(|held| held == port).map(|index| ports.swap_remove(index));
+        }
+        self.count(&pod, slot, -1);
+        true
+    }
+
+    fn count(&mut self, pod: &Pod, slot: SlotId, sign: i64) {
+        let (shape, staying) = (&pod.shape, if pod.is_deleting() { 0 } else { sign });
+        for (resource, amount) in shape.requests.iter() {
+            *self.slots[slot].requested.entry(resource.clone()).or_default() += i128::from(sign) * i128::from(amount);
+        }
+        let cohort = self.cohorts.entry(shape.clone()).or_default();
+        let count = cohort.entry(slot).or_default();
+        *count = Count { all: count.all + sign, staying: count.staying + staying };
+        if count.all == 0 {
+            cohort.remove(&slot);
+        }
+        if cohort.is_empty() {
+            self.cohorts.remove(shape);
+            self.opinionated.remove(shape);
+        } else if shape.has_pod_terms() {
+            self.opinionated.insert(shape.clone());
+        }
+        if let Some(workload) = shape.workload.as_ref().filter(|_| staying != 0) {
+            let counts = self.workloads.entry(workload.clone()).or_default();
+            let count = counts.remove(&slot).unwrap_or(0) + staying;
+            counts.extend((count != 0).then_some((slot, count)));
+            if counts.is_empty() {
+                self.workloads.remove(workload);
+            }
+        }
+        self.settle(slot);
+    }
+
+    fn slot_for(&mut self, name: &SmolStr) -> SlotId {
+        *self.slot_ids.entry(name.clone()).or_insert_with(|| {
+            let id = self.vacant.pop().unwrap_or(self.slots.len());
+            self.slots.resize_with(self.slots.len().max(id + 1), Slot::default);
+            self.slots[id] = Slot { name: name.clone(), ..Slot::default() };
+            self.node_version += 1;
+            id
+        })
+    }
+
+    fn settle(&mut self, id: SlotId) {
+        self.version += 1;
+        let slot = &mut self.slots[id];
+        slot.weigh();
+        if slot.node.is_none() && slot.requested("pods") == 0 {
+            self.slot_ids.remove(&slot.name);
+            self.vacant.push(id);
+        }
+    }
+}

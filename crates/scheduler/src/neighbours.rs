@@ -1,0 +1,163 @@
+//! The rules that depend on where other pods are: affinity, anti-affinity and topology spread.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use berth_view::{PodTerm, Rejection, Shape, Spread};
+
+use crate::fleet::{Count, Fleet, SlotId};
+use crate::screen::{Screen, Screening, Topology};
+
+/// What a node without the label counts as under a soft spread rule: worse than any that has it.
+const UNLABELLED_PENALTY: i64 = 1 << 32;
+
+/// A number for each value of a node label.
+pub struct Tally {
+    topology: Arc<Topology>,
+    sums: Vec<i64>,
+}
+
+impl Tally {
+    pub fn new(topology: Arc<Topology>) -> Self {
+        Self { sums: vec![0; topology.domains], topology }
+    }
+
+    pub fn add(&mut self, slot: SlotId, amount: i64) {
+        if let Some(domain) = self.topology.domain_of_slot[slot] {
+            self.sums[domain] += amount;
+        }
+    }
+
+    /// `None` if the node lacks the label.
+    pub fn at(&self, slot: SlotId) -> Option<i64> {
+        self.topology.domain_of_slot[slot].map(|domain| self.sums[domain])
+    }
+
+    fn add_cohort(&mut self, cohort: &BTreeMap<SlotId, Count>, weight: i64) {
+        cohort.iter().for_each(|(slot, count)| self.add(*slot, count.all * weight));
+    }
+}
+
+/// One pod's rules, counted against the fleet as it is now.
+#[derive(Default)]
+pub struct Neighbours {
+    /// With the most that a domain may already hold.
+    hard_spread: Vec<(Tally, i64)>,
+    soft_spread: Vec<Tally>,
+    wanted: Vec<Tally>,
+    /// It wants pods like itself and none exists, so it may start the group anywhere.
+    is_first: bool,
+    shunned: Vec<Tally>,
+    shunned_by: Vec<Tally>,
+    preferences: Vec<Tally>,
+}
+
+impl Neighbours {
+    pub fn count(fleet: &Fleet, screen: &mut Screen, shape: &Arc<Shape>) -> Self {
+        let mut neighbours = Self::default();
+        neighbours.count_spread(fleet, screen, shape);
+        neighbours.count_own_terms(fleet, screen, shape);
+        neighbours.count_others_terms(fleet, screen, shape);
+        neighbours
+    }
+
+    pub fn rejection(&self, slot: SlotId) -> Option<Rejection> {
+        for (tally, most) in &self.hard_spread {
+            match tally.at(slot) {
+                None => return Some(Rejection::MissingTopologyLabel(tally.topology.key.clone())),
+                Some(count) if count > *most => return Some(Rejection::Spread(tally.topology.key.clone())),
+                Some(_) => {}
+            }
+        }
+        let occupied = |tally: &Tally| tally.at(slot).is_some_and(|count| count > 0);
+        if !self.wanted.iter().all(|tally| occupied(tally) || (self.is_first && tally.at(slot).is_some())) {
+            Some(Rejection::PodAffinity)
+        } else if self.shunned.iter().any(occupied) {
+            Some(Rejection::PodAntiAffinity)
+        } else {
+            self.shunned_by.iter().any(occupied).then_some(Rejection::OthersAntiAffinity)
+        }
+    }
+
+    pub fn preference(&self, slot: SlotId) -> i64 {
+        self.preferences.iter().filter_map(|tally| tally.at(slot)).sum()
+    }
+
+    pub fn crowding(&self, slot: SlotId) -> i64 {
+        self.soft_spread.iter().map(|tally| tally.at(slot).unwrap_or(UNLABELLED_PENALTY)).sum()
+    }
+
+    fn count_spread(&mut self, fleet: &Fleet, screen: &mut Screen, shape: &Arc<Shape>) {
+        for rule in &shape.spread {
+            let screenings = screen.screenings(fleet, shape);
+            // A node takes part only if it has the labels of all rules that are as hard as this one.
+            let peers = shape.spread.iter().filter(|peer| peer.is_hard() == rule.is_hard());
+            let topologies: Vec<_> = peers.map(|peer| screen.topology(fleet, &peer.topology_key)).collect();
+            let takes_part = |slot: SlotId| {
+                let Screening { selected, tolerated, .. } = screenings[slot];
+                rule.includes(selected, tolerated) && topologies.iter().all(|it| it.domain_of_slot[slot].is_some())
+            };
+            let mut tally = Tally::new(screen.topology(fleet, &rule.topology_key));
+            let selector = rule.label_selector.as_ref().filter(|selector| !selector.0.is_empty());
+            let counts = |other: &Shape| {
+                other.namespace == shape.namespace && selector.is_some_and(|s| s.matches(&other.labels))
+            };
+            let placed = fleet.cohorts.iter().filter(|(other, _)| counts(other)).flat_map(|(_, cohort)| cohort);
+            placed.filter(|(slot, _)| takes_part(**slot)).for_each(|(slot, count)| tally.add(*slot, count.staying));
+            if rule.is_hard() {
+                let most = most_allowed(rule, shape, &tally, (0..fleet.slots.len()).filter(|slot| takes_part(*slot)));
+                self.hard_spread.push((tally, most));
+            } else {
+                self.soft_spread.push(tally);
+            }
+        }
+    }
+
+    fn count_own_terms(&mut self, fleet: &Fleet, screen: &mut Screen, shape: &Shape) {
+        let mut tally = |term: &PodTerm, weight: i32, counts: &dyn Fn(&Shape) -> bool| {
+            let mut tally = Tally::new(screen.topology(fleet, &term.topology_key));
+            let cohorts = fleet.cohorts.iter().filter(|(other, _)| counts(other));
+            cohorts.for_each(|(_, cohort)| tally.add_cohort(cohort, weight.into()));
+            tally
+        };
+        // One pod must meet all required affinity terms at once.
+        let meets_all = |other: &Shape| shape.affinity.required.iter().all(|term| matches(fleet, term, other));
+        self.wanted = shape.affinity.required.iter().map(|term| tally(term, 1, &meets_all)).collect();
+        self.is_first = self.wanted.iter().all(|tally| tally.sums.iter().all(|sum| *sum == 0)) && meets_all(shape);
+        let mut of_term = |(weight, term): (i32, &PodTerm)| tally(term, weight, &|other| matches(fleet, term, other));
+        self.shunned = shape.anti_affinity.required.iter().map(|term| of_term((1, term))).collect();
+        self.preferences = weighted_terms(shape).map(of_term).collect();
+    }
+
+    fn count_others_terms(&mut self, fleet: &Fleet, screen: &mut Screen, shape: &Shape) {
+        for (other, cohort) in fleet.opinionated.iter().filter_map(|other| fleet.cohorts.get_key_value(other)) {
+            let mut tally = |(weight, term): (i32, &PodTerm)| {
+                let mut tally =
+                    matches(fleet, term, shape).then(|| Tally::new(screen.topology(fleet, &term.topology_key)))?;
+                tally.add_cohort(cohort, weight.into());
+                Some(tally)
+            };
+            self.shunned_by.extend(other.anti_affinity.required.iter().filter_map(|term| tally((1, term))));
+            self.preferences.extend(weighted_terms(other).filter_map(tally));
+        }
+    }
+}
+
+fn matches(fleet: &Fleet, term: &PodTerm, pod: &Shape) -> bool {
+    term.matches(pod, |namespace| fleet.namespace_labels(namespace))
+}
+
+/// Preferred terms, with anti-affinity as negative weights.
+fn weighted_terms(shape: &Shape) -> impl Iterator<Item = (i32, &PodTerm)> {
+    let liked = shape.affinity.preferred.iter().map(|(weight, term)| (*weight, term));
+    liked.chain(shape.anti_affinity.preferred.iter().map(|(weight, term)| (-weight, term)))
+}
+
+fn most_allowed(rule: &Spread, shape: &Shape, tally: &Tally, slots: impl Iterator<Item = SlotId>) -> i64 {
+    let mut in_play = vec![false; tally.sums.len()];
+    slots.filter_map(|slot| tally.topology.domain_of_slot[slot]).for_each(|domain| in_play[domain] = true);
+    let counts = tally.sums.iter().zip(in_play).filter_map(|(count, in_play)| in_play.then_some(*count));
+    let emptiest = if counts.clone().count() < rule.min_domains { 0 } else { counts.min().unwrap_or(0) };
+    let counts_itself = rule.label_selector.as_ref().is_some_and(|selector| selector.matches(&shape.labels));
+    emptiest + rule.max_skew - i64::from(counts_itself)
+}

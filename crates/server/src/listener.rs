@@ -1,0 +1,60 @@
+//! Accepts connections, and turns every error of a request into a response.
+
+use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_api::Reason;
+use futures_util::FutureExt;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto;
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
+
+use crate::identity::User;
+use crate::{Server, response, route};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than clients keep an idle connection, so that the two never close it at once.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+/// Accepting fails when descriptors run out, which takes a moment to mend.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// Each watch of a client takes one.
+const MAX_STREAMS: u32 = 1000;
+
+pub async fn serve(server: Server, listener: TcpListener, tls: rustls::ServerConfig) {
+    let (server, acceptor) = (Arc::new(server), TlsAcceptor::from(Arc::new(tls)));
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => drop(tokio::spawn(connection(server.clone(), acceptor.clone(), stream))),
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}
+
+async fn connection(server: Arc<Server>, acceptor: TlsAcceptor, stream: TcpStream) {
+    drop(stream.set_nodelay(true));
+    let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await else { return };
+    let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+    let user = Arc::new(certificate.and_then(|certificate| User::of_certificate(certificate)));
+    let service = service_fn(|request| {
+        let (server, user) = (server.clone(), user.clone());
+        async move {
+            let outcome = AssertUnwindSafe(route::handle(&server, Option::as_ref(&user), request)).catch_unwind().await;
+            let outcome =
+                outcome.unwrap_or_else(|_| Err(Reason::InternalError.because("the request hit a bug in berth")));
+            Ok::<_, Infallible>(outcome.unwrap_or_else(|status| response::failure(&status)))
+        }
+    });
+    let mut builder = auto::Builder::new(TokioExecutor::new());
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+    builder.http2().max_concurrent_streams(MAX_STREAMS);
+    if let Err(error) = builder.serve_connection_with_upgrades(TokioIo::new(stream), service).await {
+        tracing::debug!("a connection ended: {error}");
+    }
+}

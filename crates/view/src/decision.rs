@@ -1,0 +1,71 @@
+//! The contract between a pure decision and whatever runs it.
+
+use berth_api::{Key, Notice, Status, Time, Write};
+
+use crate::{Delta, View, Wait};
+
+/// The scheduler or a controller. Any state that it keeps can be rebuilt by observing a view.
+pub trait Decider: Send {
+    /// The source of its Events.
+    fn name(&self) -> &'static str;
+
+    /// Names the keys whose decision `delta` may have changed. `view` already includes it.
+    fn observe(&mut self, view: &View, delta: &Delta, due: &mut Vec<Key>);
+
+    /// It is not asked about a key again until that key's writes have failed or show in the view.
+    fn decide(&mut self, key: &Key, context: &mut Context) -> Decision;
+
+    /// A write of the last decision for `key` failed. That key will be decided again.
+    fn failed(&mut self, _key: &Key, _due: &mut Vec<Key>) {}
+}
+
+pub struct Context<'a> {
+    pub view: &'a View,
+    pub now: Time,
+    pub rng: &'a mut fastrand::Rng,
+    /// Why a write of this key's last decision was refused, unless it only lost a race.
+    pub refusal: Option<&'a Status>,
+}
+
+#[derive(Debug, Default)]
+pub struct Decision {
+    /// Carried out side by side, in no order.
+    pub steps: Vec<Step>,
+    pub notices: Vec<Notice>,
+    /// When to decide again if nothing changes first.
+    pub wake_at: Option<Time>,
+    pub waits: Vec<Wait>,
+}
+
+#[derive(Debug)]
+pub struct Step {
+    pub write: Write,
+    /// Recorded if the write succeeds.
+    pub notice: Option<Notice>,
+}
+
+impl Decision {
+    pub fn write(&mut self, write: Write) {
+        self.steps.push(Step { write, notice: None });
+    }
+
+    pub fn write_and_tell(&mut self, write: Write, notice: Notice) {
+        self.steps.push(Step { write, notice: Some(notice) });
+    }
+
+    pub fn wake_by(&mut self, time: Time) {
+        self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
+    }
+}
+
+impl FromIterator<Write> for Decision {
+    fn from_iter<I: IntoIterator<Item = Write>>(writes: I) -> Self {
+        Self { steps: writes.into_iter().map(|write| Step { write, notice: None }).collect(), ..Self::default() }
+    }
+}
+
+impl From<Write> for Decision {
+    fn from(write: Write) -> Self {
+        Self::from_iter([write])
+    }
+}

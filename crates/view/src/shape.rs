@@ -1,0 +1,238 @@
+//! Everything about a pod that bears on where it goes. Replicas share one `Shape`.
+
+use berth_api::{Amounts, Labels, Object, Operator, Requirement, ResourceSpec, Selector, Toleration, pod_requests};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use smol_str::SmolStr;
+
+use crate::Node;
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Shape {
+    /// The UID of its controller: for a Deployment's pods, one revision.
+    pub workload: Option<SmolStr>,
+    pub labels: Labels,
+    pub namespace: SmolStr,
+    pub scheduler: SmolStr,
+    pub priority: i32,
+    pub requests: Amounts,
+    pub host_ports: Vec<HostPort>,
+    pub tolerations: Vec<Toleration>,
+    node_selector: Selector,
+    /// One of them must match.
+    required_nodes: Option<Vec<NodeTerm>>,
+    pub preferred_nodes: Vec<(i32, NodeTerm)>,
+    pub affinity: PodTerms,
+    pub anti_affinity: PodTerms,
+    pub spread: Vec<Spread>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(default)]
+pub struct HostPort {
+    #[serde(rename = "hostPort")]
+    pub port: u16,
+    protocol: SmolStr,
+    #[serde(rename = "hostIP")]
+    address: SmolStr,
+}
+
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeTerm {
+    match_expressions: Vec<Requirement>,
+    match_fields: Vec<Requirement>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodTerms {
+    pub required: Vec<PodTerm>,
+    pub preferred: Vec<(i32, PodTerm)>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodTerm {
+    pub topology_key: SmolStr,
+    label_selector: Option<Selector>,
+    namespaces: Vec<SmolStr>,
+    namespace_selector: Option<Selector>,
+    match_label_keys: Vec<SmolStr>,
+    mismatch_label_keys: Vec<SmolStr>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spread {
+    pub topology_key: SmolStr,
+    pub max_skew: i64,
+    pub min_domains: usize,
+    pub label_selector: Option<Selector>,
+    when_unsatisfiable: SmolStr,
+    node_affinity_policy: SmolStr,
+    node_taints_policy: SmolStr,
+    match_label_keys: Vec<SmolStr>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct PodSpec {
+    pub node_name: Option<SmolStr>,
+    pub scheduling_gates: Vec<IgnoredAny>,
+    scheduler_name: SmolStr,
+    priority: i32,
+    init_containers: Vec<Container>,
+    containers: Vec<Container>,
+    resources: ResourceSpec,
+    overhead: Amounts,
+    tolerations: Vec<Toleration>,
+    node_selector: Labels,
+    affinity: Affinity,
+    topology_spread_constraints: Vec<Spread>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    resources: ResourceSpec,
+    ports: Vec<HostPort>,
+    restart_policy: SmolStr,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Affinity {
+    node_affinity: Rules<Option<NodeTerms>, NodeTerm>,
+    pod_affinity: Rules<Vec<PodTerm>, PodTerm>,
+    pod_anti_affinity: Rules<Vec<PodTerm>, PodTerm>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Rules<Required: Default, Term: Default> {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Required,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    preferred: Vec<Weighted<Term>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeTerms {
+    node_selector_terms: Vec<NodeTerm>,
+}
+
+#[derive(Deserialize)]
+struct Weighted<Term> {
+    weight: i32,
+    #[serde(rename = "preference", alias = "podAffinityTerm")]
+    term: Term,
+}
+
+impl Shape {
+    pub(crate) fn new(pod: &Object, spec: PodSpec) -> Self {
+        let is_sidecar = |container: &Container| container.restart_policy == "Always";
+        let requests = pod_requests(
+            spec.init_containers.iter().map(|container| (&container.resources.requests, is_sidecar(container))),
+            spec.containers.iter().map(|container| &container.resources.requests),
+            &spec.resources.requests,
+            &spec.overhead,
+        );
+        let lasting = spec.init_containers.into_iter().filter(is_sidecar).chain(spec.containers);
+        let Affinity { node_affinity, pod_affinity, pod_anti_affinity } = spec.affinity;
+        let mut spread = spec.topology_spread_constraints;
+        for rule in &mut spread {
+            narrow(&mut rule.label_selector, &rule.match_label_keys, Operator::In, &pod.labels);
+        }
+        Self {
+            workload: pod.controller().map(|owner| owner.uid.clone()),
+            labels: pod.labels.clone(),
+            namespace: pod.key.namespace.clone(),
+            scheduler: spec.scheduler_name,
+            priority: spec.priority,
+            requests,
+            host_ports: lasting.flat_map(|container| container.ports).filter(|port| port.port != 0).collect(),
+            tolerations: spec.tolerations,
+            node_selector: Selector::exactly(&spec.node_selector),
+            required_nodes: node_affinity.required.map(|terms| terms.node_selector_terms),
+            preferred_nodes: node_affinity.preferred.into_iter().map(|each| (each.weight, each.term)).collect(),
+            affinity: PodTerms::new(pod_affinity, pod),
+            anti_affinity: PodTerms::new(pod_anti_affinity, pod),
+            spread,
+        }
+    }
+
+    /// Whether the node selector and the required node affinity allow `node`.
+    pub fn selects(&self, node: &Node) -> bool {
+        self.node_selector.matches(&node.labels)
+            && self.required_nodes.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(node)))
+    }
+
+    pub fn has_pod_terms(&self) -> bool {
+        self.affinity != PodTerms::default() || self.anti_affinity != PodTerms::default()
+    }
+}
+
+/// Adds the pod's own values of `keys` to a selector.
+fn narrow(selector: &mut Option<Selector>, keys: &[SmolStr], operator: Operator, labels: &Labels) {
+    let own = keys.iter().filter_map(|key| Some(Requirement { operator, ..Requirement::equal(key, labels.get(key)?) }));
+    if let Some(selector) = selector {
+        selector.0.extend(own);
+    }
+}
+
+impl PodTerms {
+    fn new(rules: Rules<Vec<PodTerm>, PodTerm>, pod: &Object) -> Self {
+        let resolve = |mut term: PodTerm| {
+            narrow(&mut term.label_selector, &term.match_label_keys, Operator::In, &pod.labels);
+            narrow(&mut term.label_selector, &term.mismatch_label_keys, Operator::NotIn, &pod.labels);
+            if term.namespaces.is_empty() && term.namespace_selector.is_none() {
+                term.namespaces.push(pod.key.namespace.clone());
+            }
+            term
+        };
+        Self {
+            required: rules.required.into_iter().map(resolve).collect(),
+            preferred: rules.preferred.into_iter().map(|each| (each.weight, resolve(each.term))).collect(),
+        }
+    }
+}
+
+impl PodTerm {
+    pub fn matches(&self, pod: &Shape, namespace_labels: impl FnOnce(&SmolStr) -> Labels) -> bool {
+        self.label_selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+            && (self.namespaces.contains(&pod.namespace)
+                || self
+                    .namespace_selector
+                    .as_ref()
+                    .is_some_and(|selector| selector.matches(&namespace_labels(&pod.namespace))))
+    }
+}
+
+impl NodeTerm {
+    /// An empty term matches no node.
+    pub fn matches(&self, node: &Node) -> bool {
+        *self != Self::default()
+            && self.match_expressions.iter().all(|requirement| requirement.accepts(node.labels.get(&requirement.key)))
+            && self.match_fields.iter().all(|requirement| requirement.accepts(Some(&node.name)))
+    }
+}
+
+impl Spread {
+    pub fn is_hard(&self) -> bool {
+        self.when_unsatisfiable == "DoNotSchedule"
+    }
+
+    /// Whether a node takes part, given whether the pod selects it and tolerates its taints.
+    pub fn includes(&self, selected: bool, tolerated: bool) -> bool {
+        (selected || self.node_affinity_policy == "Ignore") && (tolerated || self.node_taints_policy != "Honor")
+    }
+}
+
+impl HostPort {
+    pub fn clashes_with(&self, other: &Self) -> bool {
+        let is_wildcard = |port: &Self| port.address.is_empty() || port.address == "0.0.0.0";
+        (self.port, &self.protocol) == (other.port, &other.protocol)
+            && (self.address == other.address || is_wildcard(self) || is_wildcard(other))
+    }
+}
