@@ -39,7 +39,7 @@ pub use selector::{Operator, Requirement, Selector};
 pub use status::{Cause, Reason, Status};
 pub use streams::{LogRequest, NodeStreams};
 pub use taint::{Effect, Taint, Toleration, taint_key};
-pub use time::Time;
+pub use time::{Time, exact_time};
 pub use write::{Action, DeleteOptions, Propagation, Reply, Write, Written};
 
 /// The Kubernetes release whose API berth serves.

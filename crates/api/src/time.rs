@@ -86,3 +86,16 @@ impl From<Time> for Value {
         Self::String(time.to_string())
     }
 }
+
+/// For `#[serde(with)]`: keeps the milliseconds, which the API's own spelling drops.
+pub mod exact_time {
+    use super::{Deserialize, Deserializer, Serializer, Time};
+
+    pub fn serialize<S: Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_i64(time.millis())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Time, D::Error> {
+        i64::deserialize(deserializer).map(Time::from_millis)
+    }
+}

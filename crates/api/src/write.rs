@@ -72,6 +72,11 @@ impl DeleteOptions {
         options.preconditions.resource_version = Some(object.revision.to_string().into());
         options
     }
+
+    /// With no grace period.
+    pub fn at_once(self) -> Self {
+        Self { grace_period_seconds: Some(0), ..self }
+    }
 }
 
 impl Write {
@@ -101,11 +106,6 @@ impl Write {
 
     pub fn delete(object: &Object) -> Self {
         Self::delete_with(object, DeleteOptions::of(object))
-    }
-
-    /// Deletes with no grace period.
-    pub fn delete_now(object: &Object) -> Self {
-        Self::delete_with(object, DeleteOptions { grace_period_seconds: Some(0), ..DeleteOptions::of(object) })
     }
 
     pub fn delete_with(object: &Object, options: DeleteOptions) -> Self {

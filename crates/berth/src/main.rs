@@ -1,1 +1,69 @@
-fn main() {}
+//! The `berth` command.
+
+mod cluster;
+mod data_dir;
+mod down;
+mod duration;
+mod hello;
+mod image;
+mod manifests;
+mod output;
+mod progress;
+mod up;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use berth_api::Clock;
+use clap::{Parser, Subcommand};
+use rustix::fs::Mode;
+
+/// A Kubernetes-compatible container orchestrator in one small binary.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Up(up::Up),
+    Down(down::Down),
+    /// Load and list the node's images
+    #[command(subcommand)]
+    Image(image::Image),
+    #[command(hide = true)]
+    Hello(hello::Hello),
+    #[command(hide = true, name = berth_runtime::SHIM_COMMAND)]
+    Shim {
+        folder: PathBuf,
+    },
+}
+
+fn main() -> ExitCode {
+    // Files made for containers must be readable in them. Secrets are kept by the modes that they ask for.
+    rustix::process::umask(Mode::from_raw_mode(0o022));
+    let outcome = match Cli::parse().command {
+        Command::Up(up) => up.run(),
+        Command::Down(down) => down.run().map(|()| ExitCode::SUCCESS),
+        Command::Image(image) => image.run().map(|()| ExitCode::SUCCESS),
+        Command::Hello(hello) => hello.run(),
+        Command::Shim { folder } => {
+            berth_runtime::run_shim(folder, &real_clock()).map(|()| ExitCode::SUCCESS).map_err(Into::into)
+        }
+    };
+    outcome.unwrap_or_else(|error| {
+        output::note(format_args!("berth: {error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+#[expect(clippy::disallowed_methods, reason = "the binary owns the real clock")]
+fn real_clock() -> Clock {
+    Clock::real()
+}
+
+fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}

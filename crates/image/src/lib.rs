@@ -1,1 +1,135 @@
+//! The node's images: unpacked layers, ready for overlayfs, and a small file for each name.
+//!
+//! Everything appears by an atomic rename, so an import can run beside a live node with no lock.
 
+mod archive;
+mod digest;
+mod layer;
+mod own;
+mod reference;
+
+use std::io::{self, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use own::OWN_IMAGE;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Image {
+    pub name: String,
+    pub id: String,
+    pub architecture: String,
+    pub size_bytes: u64,
+    /// The digests of the uncompressed layers, lowest first.
+    pub layers: Vec<String>,
+    pub defaults: Defaults,
+}
+
+/// How the image's author says it should run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Defaults {
+    pub entrypoint: Option<Vec<String>>,
+    pub cmd: Option<Vec<String>>,
+    pub env: Option<Vec<String>>,
+    pub user: Option<String>,
+    pub working_dir: Option<String>,
+    pub stop_signal: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Images {
+    root: PathBuf,
+}
+
+impl Images {
+    pub fn at(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into() }
+    }
+
+    /// Loads a `docker save` or OCI archive, plain or compressed. `name` replaces the name of its only image.
+    pub fn import(&self, archive: impl Read, name: Option<&str>) -> Result<Vec<Image>, Error> {
+        let scratch = tempfile::tempdir_in(self.folder("scratch")?)?;
+        let mut found = archive::Archive::unpack(archive, scratch.path())?.images()?;
+        match (name, &mut found[..]) {
+            (None, _) => {}
+            (Some(name), [only]) => only.names = vec![name.into()],
+            (Some(_), several) => {
+                return Err(Error::Invalid(format!("it has {} images, so one name cannot do", several.len())));
+            }
+        }
+        let mut images = Vec::new();
+        for candidate in found {
+            if candidate.names.is_empty() {
+                return Err(Error::Invalid("an image in it has no name; give one with --name".into()));
+            }
+            let names: Vec<_> =
+                candidate.names.iter().map(|name| reference::normalize(name)).collect::<Result<_, _>>()?;
+            for (file, digest) in candidate.layer_files.iter().zip(&candidate.image.layers) {
+                layer::unpack(file, digest, &self.folder("layers")?, scratch.path())?;
+            }
+            images.extend(names.into_iter().map(|name| Image { name, ..candidate.image.clone() }));
+        }
+        // Names come last: until then, nothing refers to a half-imported archive.
+        rustix::fs::syncfs(std::fs::File::open(&self.root)?).map_err(io::Error::from)?;
+        images.iter().try_for_each(|image| self.save(image))?;
+        Ok(images)
+    }
+
+    pub fn find(&self, name: &str) -> Result<Option<Image>, Error> {
+        match read(&self.file_of(&reference::normalize(name)?)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            image => Ok(Some(image?)),
+        }
+    }
+
+    /// Sorted by name.
+    pub fn list(&self) -> io::Result<Vec<Image>> {
+        let mut images = match std::fs::read_dir(self.root.join("names")) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            entries => entries?.map(|entry| read(&entry?.path())).collect::<io::Result<_>>()?,
+        };
+        images.sort_by(|one, other| one.name.cmp(&other.name));
+        Ok(images)
+    }
+
+    /// Topmost first and without repeats, as overlayfs wants them.
+    pub fn layer_folders(&self, image: &Image) -> Vec<PathBuf> {
+        let topmost =
+            image.layers.iter().enumerate().rev().filter(|(index, it)| !image.layers[index + 1..].contains(it));
+        topmost.map(|(_, digest)| self.root.join("layers").join(digest::hex(digest))).collect()
+    }
+
+    fn save(&self, image: &Image) -> io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(self.folder("scratch")?)?;
+        file.write_all(&serde_json::to_vec(image)?)?;
+        file.as_file().sync_all()?;
+        self.folder("names")?;
+        file.persist(self.file_of(&image.name)).map(drop).map_err(Into::into)
+    }
+
+    /// Hashed, since a name can be longer than a file's.
+    fn file_of(&self, name: &str) -> PathBuf {
+        self.root.join("names").join(digest::hex(&digest::of(name.as_bytes())))
+    }
+
+    /// Private, because layers hold setuid programs.
+    fn folder(&self, name: &str) -> io::Result<PathBuf> {
+        let path = self.root.join(name);
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&path).map(|()| path)
+    }
+}
+
+fn read(path: &Path) -> io::Result<Image> {
+    Ok(serde_json::from_slice(&std::fs::read(path)?)?)
+}

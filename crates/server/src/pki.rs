@@ -50,16 +50,17 @@ fn params(common_name: &str, now: Time, days: i64) -> CertificateParams {
 }
 
 impl Authority {
-    /// A new authority's certificate and key, as PEM.
-    pub fn generate(now: Time) -> Result<(String, String), PkiError> {
+    /// A new authority's certificate and then its key, as one PEM text, so that both are saved or neither.
+    pub fn generate(now: Time) -> Result<String, PkiError> {
         let mut params = params("berth-ca", now, AUTHORITY_DAYS);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
         let key = KeyPair::generate()?;
-        Ok((params.self_signed(&key)?.pem(), key.serialize_pem()))
+        Ok(params.self_signed(&key)?.pem() + &key.serialize_pem())
     }
 
-    pub fn from_pem(certificate: &str, key: &str) -> Result<Self, PkiError> {
+    pub fn from_pem(pem: &str) -> Result<Self, PkiError> {
+        let (certificate, key) = pem.split_at(pem.find("-----BEGIN PRIVATE KEY").unwrap_or(0));
         let issuer = Issuer::from_ca_cert_pem(certificate, KeyPair::from_pem(key)?)?;
         Ok(Self { certificate_pem: certificate.into(), issuer })
     }
@@ -116,6 +117,7 @@ users:
         let (certificate, key) = self.issue(params, ExtendedKeyUsagePurpose::ServerAuth)?;
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(self.certificate_pem.as_bytes())?)?;
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in a fifth of the time")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let clients =
             WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).allow_unauthenticated();

@@ -1,0 +1,150 @@
+//! Assembles a cluster from its parts and starts them.
+
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use berth_api::{Client, Clock, Key, NodeStreams, Write};
+use berth_driver::Driver;
+use berth_node::{Agent, Records};
+use berth_registry::Registry;
+use berth_runtime::BuiltIn;
+use berth_server::{Authority, Server};
+use berth_store::Store;
+use berth_view::View;
+use serde_json::json;
+use tokio::net::TcpSocket;
+
+use crate::data_dir::DataDir;
+use crate::output::note;
+
+const SYSTEM_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-public", "kube-system"];
+const AUTHORITY_FILE: &str = "authority.pem";
+const LONGEST_HEARTBEAT: Duration = Duration::from_secs(10);
+const BACKLOG: u32 = 1024;
+
+pub struct Settings {
+    pub listen: String,
+    pub with_node: bool,
+    pub node_grace: Duration,
+}
+
+pub struct Cluster {
+    pub registry: Arc<Registry>,
+    pub url: String,
+    /// The name of the node in this process.
+    pub node: Option<String>,
+}
+
+/// Everything that can refuse is tried before anything that exists is changed. The parts run until the runtime ends.
+pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
+    let clock = crate::real_clock();
+    let socket = bind(&settings.listen).with_context(|| format!("cannot listen on {}", settings.listen))?;
+    let store = Store::open_sqlite(&data.database())?;
+    let pem = data.read_or_create(AUTHORITY_FILE, || Ok(Authority::generate(clock.now())?))?;
+    let damaged = || {
+        format!("{} is damaged; restore it, or remove it to make a new one", data.path().join(AUTHORITY_FILE).display())
+    };
+    let authority = Authority::from_pem(&pem).with_context(damaged)?;
+
+    let registry = Arc::new(Registry::new(store, clock.clone(), random_seed()?));
+    for key in SYSTEM_NAMESPACES.map(Key::namespace).into_iter().filter(|key| registry.store().get(key).is_none()) {
+        registry.write(Write::create(key, json!({}))).await?;
+    }
+    start_driver(&registry, &authority, settings)?;
+    let agent = if settings.with_node { start_node(data, &registry, &clock, settings).await? } else { None };
+
+    let address = reachable(socket.local_addr()?);
+    let url = format!("https://{address}");
+    let tls = authority.tls_config(server_names(address, &settings.listen), clock.now()).with_context(damaged)?;
+    data.write(&data.kubeconfig(), &authority.admin_kubeconfig(&url, clock.now())?)?;
+    let listener = socket.listen(BACKLOG).with_context(|| format!("cannot listen on {}", settings.listen))?;
+    let node = agent.as_ref().map(|agent| agent.machine.name.to_string());
+    let server = Server { registry: registry.clone(), node: agent.map(|agent| agent as Arc<dyn NodeStreams>) };
+    tokio::spawn(berth_server::serve(server, listener, tls));
+    Ok(Cluster { registry, url, node })
+}
+
+#[expect(clippy::disallowed_methods, reason = "the binary owns the real seed")]
+fn random_seed() -> Result<u64> {
+    let mut bytes = [0; 8];
+    getrandom::fill(&mut bytes).map_err(|error| anyhow!("cannot get random numbers: {error}"))?;
+    Ok(u64::from_le_bytes(bytes))
+}
+
+/// Claims the port, without listening yet: a client that connects finds a cluster that is ready.
+fn bind(listen: &str) -> Result<TcpSocket> {
+    let addresses = listen.to_socket_addrs().context("expected HOST:PORT")?;
+    let address = addresses.min_by_key(SocketAddr::is_ipv6).context("that name has no address")?;
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    match socket.bind(address) {
+        Err(error) if error.kind() == ErrorKind::AddrInUse => {
+            Err(anyhow!("the port is in use; free it, or pass another --listen"))
+        }
+        outcome => Ok(outcome.map(|()| socket)?),
+    }
+}
+
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    address
+}
+
+fn server_names(address: SocketAddr, listen: &str) -> Vec<String> {
+    let addresses = berth_node::host_addresses().into_iter().chain([address.ip(), Ipv4Addr::LOCALHOST.into()]);
+    let given = listen.rsplit_once(':').map(|(host, _)| host).filter(|host| berth_api::check_subdomain(host).is_ok());
+    let names = ["localhost".into(), berth_node::host_name()].into_iter().chain(given.map(str::to_owned));
+    names.chain(addresses.map(|address| address.to_string())).collect()
+}
+
+fn start_driver(registry: &Arc<Registry>, authority: &Authority, settings: &Settings) -> Result<()> {
+    let authority_pem = authority.certificate_pem().into();
+    let mut deciders =
+        berth_controllers::all(berth_controllers::Settings { node_grace: settings.node_grace, authority_pem });
+    deciders.push(Box::new(berth_scheduler::Scheduler::default()));
+    let ((page, feed), seed, registry) = (registry.store().feed(), random_seed()?, registry.clone());
+    tokio::spawn(async move {
+        let driver = Driver::new(View::new(registry.kinds(), page.revision, page.items), deciders, seed);
+        berth_driver::run(driver, feed, registry.clone(), registry.clock().clone()).await;
+    });
+    Ok(())
+}
+
+/// A machine that cannot run containers still gets its control plane.
+async fn start_node(
+    data: &DataDir,
+    registry: &Arc<Registry>,
+    clock: &Clock,
+    settings: &Settings,
+) -> Result<Option<Arc<Agent>>> {
+    if !crate::is_root() {
+        note("Containers need root, so this is a control plane with no node. Run berth as root to run pods.");
+        return Ok(None);
+    }
+    let runtime = match BuiltIn::open(data.containers(), data.images(), clock.clone()).await {
+        Ok(runtime) => Arc::new(runtime),
+        Err(error) => {
+            note(format_args!(
+                "Containers need root with its full privileges ({error}), so this is a control plane with no node."
+            ));
+            return Ok(None);
+        }
+    };
+    // Kept, so that renaming the machine does not strand its pods.
+    let name = data.read_or_create("node-name", || Ok(berth_node::host_name()))?;
+    let agent = Arc::new(Agent {
+        client: registry.clone(),
+        runtime,
+        clock: clock.clone(),
+        machine: berth_node::this_machine(name.trim(), data.path()),
+        records: Records::open(data.pod_records()).context("cannot create the folder for pod records")?,
+        heartbeat_interval: LONGEST_HEARTBEAT.min(settings.node_grace / 4),
+    });
+    tokio::spawn(agent.clone().run());
+    Ok(Some(agent))
+}

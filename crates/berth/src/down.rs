@@ -1,0 +1,53 @@
+//! `berth down`.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use berth_runtime::BuiltIn;
+use rustix::process::{Signal, kill_process};
+
+use crate::data_dir::{DataDir, DataDirFlag};
+use crate::output::note;
+
+const STOP_CHECKS: u32 = 1500;
+const STOP_CHECK_PAUSE: Duration = Duration::from_millis(20);
+
+/// Stop the cluster and its containers, undo its mounts and links, and keep its data
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  berth down --data-dir ./cluster")]
+pub struct Down {
+    #[command(flatten)]
+    data: DataDirFlag,
+}
+
+impl Down {
+    pub fn run(self) -> Result<()> {
+        let path = self.data.path()?;
+        if !path.try_exists().with_context(|| format!("cannot open the data folder {}", path.display()))? {
+            note(format_args!("There is no cluster in {}.", path.display()));
+            return Ok(());
+        }
+        let data = DataDir::existing(&path)?;
+        ensure!(crate::is_root() || !data.containers().exists(), "stopping containers needs root");
+        // A running agent would only start the containers again.
+        if let Some(server) = data.holder()? {
+            kill_process(server, Signal::TERM).with_context(|| format!("cannot stop berth (process {server})"))?;
+            for _ in (0..STOP_CHECKS).take_while(|_| matches!(data.holder(), Ok(Some(_)))) {
+                std::thread::sleep(STOP_CHECK_PAUSE);
+            }
+        }
+        let _lock = data.lock()?;
+        stop_containers(&data, true)?;
+        note(format_args!("The cluster is down. Its data stays in {}.", data.path().display()));
+        Ok(())
+    }
+}
+
+/// The caller holds the lock, and runs no agent.
+pub fn stop_containers(data: &DataDir, gracefully: bool) -> Result<()> {
+    if !data.containers().exists() || !crate::is_root() {
+        return Ok(());
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(BuiltIn::tear_down(&data.containers(), gracefully)).context("cannot stop the containers")
+}

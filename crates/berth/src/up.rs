@@ -1,0 +1,153 @@
+//! `berth up`.
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
+use tokio::signal::unix::{self, SignalKind};
+
+use crate::cluster::{self, Cluster};
+use crate::data_dir::{self, DataDir, DataDirFlag};
+use crate::manifests::Manifests;
+use crate::output::{self, note, say};
+use crate::{down, duration, progress};
+
+/// Start a cluster on this machine
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  berth up --manifests examples/hello\n  berth up -- kubectl get nodes")]
+pub struct Up {
+    #[command(flatten)]
+    data: DataDirFlag,
+    /// Where the API listens [default: 127.0.0.1:6443, or any free port with a COMMAND]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// Apply the YAML and JSON files in this folder at the start
+    #[arg(long, value_name = "DIR")]
+    manifests: Option<PathBuf>,
+    /// Run the control plane only
+    #[arg(long)]
+    no_node: bool,
+    /// How long a node may stay silent
+    #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = duration::parse)]
+    node_grace: Duration,
+    /// Run this against a throw-away cluster, clean up, and exit with its status
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+impl Up {
+    pub fn run(self) -> Result<ExitCode> {
+        output::start_logging();
+        let manifests = self.manifests.as_deref().map(Manifests::read).transpose()?.unwrap_or_default();
+        let is_throw_away = !self.command.is_empty() && self.data.data_dir.is_none();
+        let scratch = is_throw_away.then(|| tempfile::Builder::new().prefix("berth-").tempdir());
+        let scratch = scratch.transpose().context("cannot create a temporary data folder")?;
+        let data =
+            DataDir::create(&scratch.as_ref().map_or_else(|| self.data.path(), |scratch| Ok(scratch.path().into()))?)?;
+        let _lock = data.lock()?;
+        // Each client and each container takes a descriptor.
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: maximum.map(|maximum| maximum.min(1 << 20)), maximum }).ok();
+
+        let outcome = tokio::runtime::Runtime::new()?.block_on(self.serve(&data, manifests));
+        if !self.command.is_empty() && (outcome.is_ok() || is_throw_away) {
+            down::stop_containers(&data, !is_throw_away)?;
+        }
+        outcome
+    }
+
+    async fn serve(&self, data: &DataDir, manifests: Manifests) -> Result<ExitCode> {
+        let mut interrupts = Interrupts::new()?;
+        let default_listen = if self.command.is_empty() { "127.0.0.1:6443" } else { "127.0.0.1:0" };
+        let listen = self.listen.clone().unwrap_or_else(|| default_listen.into());
+        let settings = cluster::Settings { listen, with_node: !self.no_node, node_grace: self.node_grace };
+        let cluster = cluster::start(data, &settings).await?;
+        note(format_args!("berth is serving at {}", cluster.url));
+        tokio::select! {
+            () = prepare(&cluster, manifests) => {}
+            signal = interrupts.next() => return Ok(if self.command.is_empty() { ExitCode::SUCCESS } else { killed_by(signal.as_raw()) }),
+        }
+        if let Some((program, arguments)) = self.command.split_first() {
+            return run_command(program, arguments, data, interrupts).await;
+        }
+        say(format_args!("export KUBECONFIG={}", shell_quoted(&data.kubeconfig().to_string_lossy())));
+        interrupts.next().await;
+        if cluster.node.is_some() {
+            note("berth has stopped. Containers keep running until `berth down`.");
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+async fn prepare(cluster: &Cluster, manifests: Manifests) {
+    progress::await_basics(cluster).await;
+    let applied = manifests.apply(&cluster.registry).await;
+    if cluster.node.is_some() {
+        progress::await_pods(&cluster.registry, &applied).await;
+    }
+}
+
+async fn run_command(
+    program: &OsString,
+    arguments: &[OsString],
+    data: &DataDir,
+    mut interrupts: Interrupts,
+) -> Result<ExitCode> {
+    let mut command = tokio::process::Command::new(program);
+    command.args(arguments).env("KUBECONFIG", data.kubeconfig()).env(data_dir::VARIABLE, data.path());
+    let mut child = match command.spawn() {
+        Ok(child) => child,
+        Err(error) => {
+            note(format_args!("berth: cannot run {}: {error}", program.display()));
+            return Ok(ExitCode::FAILURE);
+        }
+    };
+    loop {
+        tokio::select! {
+            status = child.wait() => {
+                let status = status?;
+                return Ok(status.code().map_or_else(|| killed_by(status.signal().unwrap_or(0)), |code| (code as u8).into()));
+            }
+            signal = interrupts.next() => {
+                // A terminal sends its own signals to the command too.
+                let is_from_terminal = signal != Signal::TERM && std::io::IsTerminal::is_terminal(&std::io::stdin());
+                let pid = child.id().and_then(|id| Pid::from_raw(id as i32)).filter(|_| !is_from_terminal);
+                pid.map(|pid| kill_process(pid, signal));
+            }
+        }
+    }
+}
+
+fn killed_by(signal: i32) -> ExitCode {
+    ExitCode::from(128 + signal as u8)
+}
+
+fn shell_quoted(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+struct Interrupts {
+    interrupt: unix::Signal,
+    terminate: unix::Signal,
+}
+
+impl Interrupts {
+    fn new() -> std::io::Result<Self> {
+        Ok(Self {
+            interrupt: unix::signal(SignalKind::interrupt())?,
+            terminate: unix::signal(SignalKind::terminate())?,
+        })
+    }
+
+    async fn next(&mut self) -> Signal {
+        tokio::select! {
+            _ = self.interrupt.recv() => Signal::INT,
+            _ = self.terminate.recv() => Signal::TERM,
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! What the state machine asks of a runtime, and what it hears back. Containers go by their index in `Pod::containers`.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use berth_api::Time;
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::Fault;
+
+/// One run of one container.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ContainerId {
+    pub pod_uid: SmolStr,
+    pub name: SmolStr,
+    pub run: u32,
+}
+
+impl fmt::Display for ContainerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.pod_uid, self.name, self.run)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Signal {
+    /// SIGTERM, or the image's own stop signal.
+    Stop,
+    Kill,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    /// Does nothing to a sandbox that exists.
+    CreateSandbox,
+    RemoveSandbox,
+    Start(usize, ContainerId),
+    AwaitExit(usize, ContainerId),
+    Signal(ContainerId, Signal),
+    /// Removes the files and log of a run that has ended.
+    Discard(ContainerId),
+}
+
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    SandboxCreated(Result<IpAddr, Fault>),
+    SandboxRemoved,
+    Started(usize, Result<Started, Fault>),
+    Exited(usize, Exit),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Started {
+    #[serde(with = "berth_api::exact_time")]
+    pub at: Time,
+    pub image_id: SmolStr,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exit {
+    #[serde(with = "berth_api::exact_time")]
+    pub at: Time,
+    pub code: i32,
+    /// Set when the end was not the process's own doing.
+    pub fault: Option<Fault>,
+}
+
+impl Exit {
+    pub fn lost(at: Time) -> Self {
+        Self { at, code: 137, fault: Some(Fault::Lost) }
+    }
+}

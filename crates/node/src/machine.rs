@@ -1,0 +1,48 @@
+//! What this machine is and has.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::Path;
+
+use berth_api::check_subdomain;
+use berth_lifecycle::Machine;
+use serde_json::{Value, json};
+
+/// The host name, in a form that can name a Node and be a label value.
+pub fn host_name() -> String {
+    let name = rustix::system::uname().nodename().to_string_lossy().to_lowercase().replace('_', "-");
+    Some(name).filter(|name| name.len() <= 63 && check_subdomain(name).is_ok()).unwrap_or_else(|| "localhost".into())
+}
+
+/// The IPv4 addresses of its links, apart from loopback and berth's own.
+pub fn host_addresses() -> Vec<IpAddr> {
+    let links =
+        nix::ifaddrs::getifaddrs().into_iter().flatten().filter(|link| !link.interface_name.starts_with("berth"));
+    let addresses = links.filter_map(|link| Some(link.address?.as_sockaddr_in()?.ip()));
+    addresses.filter(|address| !address.is_loopback()).map(IpAddr::V4).collect()
+}
+
+/// `disk` is a folder on the file system that holds the containers.
+pub fn this_machine(name: &str, disk: &Path) -> Machine {
+    let memory = rustix::system::sysinfo();
+    Machine {
+        name: name.into(),
+        address: host_addresses().first().copied().unwrap_or(Ipv4Addr::LOCALHOST.into()),
+        cpu_millis: std::thread::available_parallelism().map_or(1, usize::from) as i64 * 1000,
+        memory_bytes: memory.totalram as i64 * i64::from(memory.mem_unit),
+        storage_bytes: rustix::fs::statvfs(disk).map_or(0, |disk| (disk.f_blocks * disk.f_frsize) as i64),
+    }
+}
+
+/// The fields of `status.nodeInfo` that describe the system.
+pub fn system_info() -> Value {
+    let read = |path| std::fs::read_to_string(path).unwrap_or_default().trim().to_owned();
+    let release = read("/etc/os-release");
+    json!({
+        "architecture": berth_api::architecture(),
+        "operatingSystem": "linux",
+        "kernelVersion": rustix::system::uname().release().to_string_lossy(),
+        "osImage": release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME=")).unwrap_or_default().trim_matches('"'),
+        "machineID": read("/etc/machine-id"),
+        "bootID": read("/proc/sys/kernel/random/boot_id"),
+    })
+}

@@ -1,0 +1,143 @@
+//! The folder of one run, through which an agent and a shim talk.
+//!
+//! A shim outlives upgrades, so these files and bytes may gain fields but never change meaning:
+//!
+//! - `plan.json` is written by the agent, and `start.json` and `exit.json` by the shim.
+//! - On `control`, the shim greets each connection with one byte once `start.json` is there, reads one byte for each
+//!   signal, and closes once `exit.json` is there. So nobody needs a process ID, which might have been reused.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use berth_image::Image;
+use berth_lifecycle::{ContainerId, Exit, Fault, Launch, Signal, Started};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+
+use super::remove_tree;
+
+pub const GREETING: u8 = b'+';
+pub const STOP: u8 = b'T';
+pub const KILL: u8 = b'K';
+
+const CONNECT_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    pub launch: Launch,
+    pub image: Image,
+    /// Topmost first.
+    pub layers: Vec<PathBuf>,
+}
+
+#[derive(Clone)]
+pub struct RunFolder(PathBuf);
+
+impl RunFolder {
+    pub fn of(root: &Path, id: &ContainerId) -> Self {
+        Self(root.join(id.pod_uid.as_str()).join(format!("{}.{}", id.name, id.run)))
+    }
+
+    pub fn at(path: PathBuf) -> Self {
+        Self(path)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn log_file(&self) -> PathBuf {
+        self.0.join("log")
+    }
+
+    /// Clears away any earlier try, and returns the socket for the shim.
+    pub fn create(&self, plan: &Plan) -> io::Result<UnixListener> {
+        self.remove()?;
+        fs::create_dir(&self.0)?;
+        self.write("plan.json", plan)?;
+        let folder = File::open(&self.0)?;
+        UnixListener::bind(socket_path(&folder))
+    }
+
+    pub fn remove(&self) -> io::Result<()> {
+        remove_tree(&self.0)
+    }
+
+    pub fn plan(&self) -> io::Result<Plan> {
+        self.read("plan.json")
+    }
+
+    pub fn record_start(&self, outcome: Result<&Started, &Fault>) -> io::Result<()> {
+        self.write("start.json", &outcome)
+    }
+
+    pub fn record_exit(&self, exit: &Exit) -> io::Result<()> {
+        self.write("exit.json", exit)
+    }
+
+    /// `None` if there is no shim and no word from one.
+    pub async fn await_start(&self) -> Option<Result<Started, Fault>> {
+        self.connect().await;
+        self.read("start.json").ok()
+    }
+
+    pub async fn is_live(&self) -> bool {
+        self.connect().await.is_some()
+    }
+
+    pub async fn signal(&self, signal: Signal) {
+        if let Some(mut stream) = self.connect().await {
+            drop(stream.write_u8(if signal == Signal::Kill { KILL } else { STOP }).await);
+        }
+    }
+
+    /// `None` if the shim went without recording the exit.
+    pub async fn await_exit(&self) -> Option<Exit> {
+        while let Some(mut stream) = self.connect().await {
+            drop(stream.read_u8().await);
+        }
+        self.read("exit.json").ok()
+    }
+
+    /// `None` only when the shim is gone: running out of descriptors must not pass for that.
+    async fn connect(&self) -> Option<UnixStream> {
+        use io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
+        loop {
+            let attempt = async {
+                let folder = File::open(&self.0)?;
+                let mut stream = UnixStream::connect(socket_path(&folder)).await?;
+                stream.read_u8().await.map(|_| stream)
+            };
+            match attempt.await {
+                Ok(stream) => return Some(stream),
+                Err(error)
+                    if matches!(error.kind(), ConnectionRefused | ConnectionReset | NotFound | UnexpectedEof) =>
+                {
+                    return None;
+                }
+                Err(_) => tokio::time::sleep(CONNECT_PAUSE).await,
+            }
+        }
+    }
+
+    fn read<T: DeserializeOwned>(&self, name: &str) -> io::Result<T> {
+        Ok(serde_json::from_slice(&fs::read(self.0.join(name))?)?)
+    }
+
+    fn write(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
+        let staged = self.0.join("staged");
+        fs::write(&staged, serde_json::to_vec(value)?)?;
+        fs::rename(staged, self.0.join(name))
+    }
+}
+
+/// A socket's path may have only 107 bytes, so it goes through the folder's descriptor.
+fn socket_path(folder: &File) -> String {
+    format!("/proc/self/fd/{}/control", folder.as_raw_fd())
+}
