@@ -85,6 +85,6 @@ async fn carry_out(
     }
     drop(reporter.send(Progress::Written(ticket, outcome)));
     let record = async |notice: Notice| drop(notice.record(client, component, clock.now()).await);
-    stream::iter(notices).for_each_concurrent(places, |notice| record(notice)).await;
+    stream::iter(notices).for_each_concurrent(places, record).await;
     drop(reporter.send(Progress::Over(places)));
 }

@@ -1,6 +1,7 @@
 //! The default backend: one SQLite file, written by one thread that commits whatever has queued up together.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
@@ -52,9 +53,9 @@ impl From<rusqlite::Error> for Fault {
 
 pub fn open(path: &Path) -> Result<(Arc<State>, Sqlite), OpenError> {
     let unusable = |reason: String| OpenError::Unusable { path: path.into(), reason };
-    // It holds Secrets, and SQLite gives its side files the mode of this one.
-    let created = std::fs::File::options().append(true).create(true).mode(0o600).open(path);
-    drop(created.map_err(|error| unusable(error.to_string()))?);
+    if !path.try_exists().map_err(|error| unusable(error.to_string()))? {
+        create(path).map_err(|error| unusable(error.to_string()))?;
+    }
     let (connection, state) = connect(path).map_err(|fault| match fault {
         Fault::Sql(error) => unusable(error.to_string()),
         Fault::Damaged(reason) => OpenError::Damaged { path: path.into(), reason },
@@ -70,6 +71,19 @@ pub fn open(path: &Path) -> Result<(Arc<State>, Sqlite), OpenError> {
     Ok((state, Sqlite { writer: Some((sender, thread.map_err(|error| unusable(error.to_string()))?)) }))
 }
 
+/// The file appears whole, so an empty one is known to be damaged and is never taken for a new cluster.
+fn create(path: &Path) -> Result<(), Box<dyn std::error::Error>> {
+    let staged = path.with_extension("new");
+    // It will hold Secrets, and SQLite gives its side files the mode of this one.
+    let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&staged)?;
+    Connection::open(&staged)?.execute_batch(&format!(
+        "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+         {TABLES} PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT};"
+    ))?;
+    file.sync_all()?;
+    Ok(std::fs::rename(staged, path)?)
+}
+
 fn connect(path: &Path) -> Result<(Connection, State), Fault> {
     let connection = Connection::open(path)?;
     // A file that is refused must stay as it is, and closing would fold the log into it.
@@ -78,11 +92,7 @@ fn connect(path: &Path) -> Result<(Connection, State), Fault> {
     match (number("PRAGMA application_id")?, number("PRAGMA user_version")?) {
         (APPLICATION_ID, FORMAT) => {}
         (APPLICATION_ID, found) if found > FORMAT => return Err(Fault::Newer(found)),
-        (0, 0) if number("SELECT count(*) FROM sqlite_schema")? == 0 => connection.execute_batch(&format!(
-            "PRAGMA journal_mode = WAL;
-             BEGIN; {TABLES} PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; COMMIT;"
-        ))?,
-        _ => return Err(Fault::Damaged("it is not a berth database".into())),
+        _ => return Err(Fault::Damaged("it is empty, or not a berth database".into())),
     }
     let state = State::new(number("SELECT revision FROM latest")? as Revision, load(&connection)?);
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")?;

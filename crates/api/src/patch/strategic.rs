@@ -41,7 +41,10 @@ pub fn merge(target: &mut Value, patch: &Value, schema: Option<&'static Message>
         };
         let field = schema.and_then(|schema| schema.field(name));
         let merged = match (value, field) {
-            (Value::Null, _) => Ok(object.remove(name)).map(drop),
+            (Value::Null, _) => {
+                object.remove(name);
+                Ok(())
+            }
             (Value::Object(_), _) => {
                 let inner = field
                     .filter(|field| matches!(field.shape, Shape::Message(_)))
@@ -53,7 +56,10 @@ pub fn merge(target: &mut Value, patch: &Value, schema: Option<&'static Message>
                 merge_list(object.entry(name).or_insert(Value::Null), items, order, field)
             }
             _ if key != name => Ok(()),
-            _ => Ok(object.insert(name.into(), value.clone())).map(drop),
+            _ => {
+                object.insert(name.into(), value.clone());
+                Ok(())
+            }
         };
         merged.map_err(|problem| format!("{name}: {problem}"))?;
     }

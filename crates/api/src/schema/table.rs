@@ -164,7 +164,7 @@ fn parse_shape(word: &str) -> Option<Shape> {
 mod tests {
     #[test]
     fn every_line_of_the_table_is_understood() {
-        assert!(super::all().len() > 500);
+        assert!(super::of_kind("v1", "Pod").unwrap().field("spec").is_some());
         for message in super::all() {
             assert_eq!(message.fields().len(), message.lines.lines().count(), "{}", message.name);
         }

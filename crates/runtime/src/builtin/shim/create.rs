@@ -3,11 +3,15 @@
 use std::error::Error;
 use std::fs::{self, File};
 use std::io::{self, PipeReader};
+use std::os::fd::RawFd;
 use std::path::Path;
 
 use berth_lifecycle::Fault;
 use libcontainer::container::builder::ContainerBuilder;
+use libcontainer::oci_spec::runtime::Spec;
 use libcontainer::syscall::syscall::SyscallType;
+use libcontainer::workload::default::DefaultExecutor;
+use libcontainer::workload::{Executor, ExecutorError, ExecutorValidationError};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::{SigHandler, Signal};
 use rustix::io::Errno;
@@ -31,7 +35,25 @@ fn node_fault(action: &str) -> impl Fn(io::Error) -> Fault {
     move |error| Fault::Node(format!("cannot {action}: {error}"))
 }
 
-pub fn start(folder: &RunFolder, plan: &Plan) -> Result<Process, Fault> {
+/// Runs in the container's first process, which is a fork of the shim until it is told to start.
+#[derive(Clone)]
+struct Launcher {
+    control_socket: RawFd,
+}
+
+impl Executor for Launcher {
+    /// Drops this copy of the control socket first, or a shim that has gone would seem to be listening still.
+    fn validate(&self, spec: &Spec) -> Result<(), ExecutorValidationError> {
+        nix::unistd::close(self.control_socket).ok();
+        DefaultExecutor {}.validate(spec)
+    }
+
+    fn exec(&self, spec: &Spec) -> Result<(), ExecutorError> {
+        DefaultExecutor {}.exec(spec)
+    }
+}
+
+pub fn start(folder: &RunFolder, plan: &Plan, control_socket: RawFd) -> Result<Process, Fault> {
     mount_rootfs(folder.path(), plan).map_err(node_fault("mount the container's files with overlayfs"))?;
     let account = account::resolve(Path::new(ROOTFS), plan)?;
     let (config, program) = config::build(folder.path(), plan, &account)?;
@@ -48,6 +70,7 @@ pub fn start(folder: &RunFolder, plan: &Plan) -> Result<Process, Fault> {
 
     handle_signals(SigHandler::SigDfl);
     let builder = ContainerBuilder::new("state".into(), SyscallType::default()).with_stdin(stdin);
+    let builder = builder.with_executor(Launcher { control_socket });
     let builder = builder.with_stdout(stdout_writer).with_stderr(stderr_writer).with_root_path(folder.path());
     let built = builder.and_then(|builder| builder.as_init(folder.path()).with_systemd(false).build());
     handle_signals(SigHandler::SigIgn);

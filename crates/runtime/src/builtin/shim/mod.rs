@@ -7,7 +7,7 @@ mod log;
 mod supervise;
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 
@@ -22,7 +22,7 @@ pub fn run_shim(folder: PathBuf, clock: &Clock) -> io::Result<()> {
     let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     let folder = RunFolder::at(folder);
     let plan = folder.plan()?;
-    let process = match create::start(&folder, &plan) {
+    let process = match create::start(&folder, &plan, listener.as_raw_fd()) {
         Ok(process) => process,
         Err(fault) => return folder.record_start(Err(&fault)),
     };
