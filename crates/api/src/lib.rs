@@ -20,13 +20,14 @@ mod status;
 mod streams;
 mod taint;
 mod time;
+mod user;
 mod write;
 
 pub use client::{Client, Clock, Update};
 pub use condition::{Condition, find_condition};
 pub use json::JsonExt;
 pub use key::{Key, resource};
-pub use kinds::{Kind, Kinds};
+pub use kinds::{Custom, Kind, Kinds};
 pub use labels::{HOSTNAME_LABEL, Labels, ZONE_LABEL, check_label_key, check_label_value, check_name, check_subdomain};
 pub use naming::{generated_name, hashed_suffix, stable_hash};
 pub use notice::Notice;
@@ -40,6 +41,7 @@ pub use status::{Cause, Reason, Status};
 pub use streams::{LogRequest, NodeStreams};
 pub use taint::{Effect, Taint, Toleration, taint_key};
 pub use time::{Time, exact_time};
+pub use user::{ADMINISTRATORS, User};
 pub use write::{Action, DeleteOptions, Propagation, Reply, Write, Written};
 
 /// The Kubernetes release whose API berth serves.

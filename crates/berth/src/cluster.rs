@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use berth_api::{Client, Clock, Key, NodeStreams, Write};
+use berth_api::{Clock, NodeStreams};
 use berth_driver::Driver;
 use berth_node::{Agent, Records};
 use berth_registry::Registry;
@@ -14,13 +14,11 @@ use berth_runtime::BuiltIn;
 use berth_server::{Authority, Server};
 use berth_store::Store;
 use berth_view::View;
-use serde_json::json;
 use tokio::net::TcpSocket;
 
 use crate::data_dir::DataDir;
 use crate::output::note;
 
-const SYSTEM_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-public", "kube-system"];
 const AUTHORITY_FILE: &str = "authority.pem";
 const LONGEST_HEARTBEAT: Duration = Duration::from_secs(10);
 const BACKLOG: u32 = 1024;
@@ -50,9 +48,7 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
     let authority = Authority::from_pem(&pem).with_context(damaged)?;
 
     let registry = Arc::new(Registry::new(store, clock.clone(), random_seed()?));
-    for key in SYSTEM_NAMESPACES.map(Key::namespace).into_iter().filter(|key| registry.store().get(key).is_none()) {
-        registry.write(Write::create(key, json!({}))).await?;
-    }
+    registry.bootstrap().await?;
     start_driver(&registry, &authority, settings)?;
     let agent = if settings.with_node { start_node(data, &registry, &clock, settings).await? } else { None };
 

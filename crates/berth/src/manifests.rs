@@ -119,7 +119,7 @@ fn key_of(registry: &Registry, object: &Value) -> Result<Key, String> {
         .ok_or_else(|| format!("this cluster has no kind {kind} in {api_version}"))?;
     let namespace = need(&object["metadata"]["namespace"], "").unwrap_or_else(|_| "default".into());
     Ok(Key::new(
-        kind.resource.clone(),
+        kind.storage.clone(),
         if kind.namespaced { &namespace } else { "" },
         need(&object["metadata"]["name"], "metadata.name")?,
     ))
@@ -130,12 +130,13 @@ async fn apply_one(registry: &Registry, key: Key, mut object: Value) -> Result<V
     for field in ["resourceVersion", "uid"] {
         object["metadata"].unset(field);
     }
+    let kind = registry.kinds().by_kind(object["apiVersion"].text(), object["kind"].text()).cloned();
+    let options = Options { kind, unknown_fields: UnknownFields::Refuse, ..Options::default() };
     let action = if registry.store().get(&key).is_some() {
         Action::Patch(Patch::Strategic(object))
     } else {
         Action::Create(object)
     };
-    let options = Options { unknown_fields: UnknownFields::Refuse, ..Options::default() };
     let written = registry.submit(Write { key, subresource: "", action }, options).await;
     written.map(|written| written.warnings).map_err(|status| status.message)
 }

@@ -31,7 +31,7 @@ fn owner_key(view: &View, dependent: &Object, owner: &Owner) -> Option<Key> {
     let kind = view.kinds.by_kind(&owner.api_version, &owner.kind)?;
     let namespace =
         if kind.namespaced { Some(dependent.key.namespace.as_str()).filter(|name| !name.is_empty())? } else { "" };
-    Some(Key::new(kind.resource.clone(), namespace, owner.name.clone()))
+    Some(Key::new(kind.storage.clone(), namespace, owner.name.clone()))
 }
 
 fn state_of(view: &View, dependent: &Object, owner: &Owner) -> OwnerState {

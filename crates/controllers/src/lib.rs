@@ -1,14 +1,16 @@
 //! The controllers. Each is a pure `Decider`: a view and the time in, writes out.
 
+mod access;
 mod budget;
 mod claim;
 mod deployment;
+mod extensions;
 mod garbage;
+mod housekeeping;
 mod namespace;
 mod namespace_defaults;
-mod node_health;
+mod nodes;
 mod replicas;
-mod taint_eviction;
 mod victims;
 
 use std::time::Duration;
@@ -27,15 +29,17 @@ pub struct Settings {
 }
 
 pub fn all(settings: Settings) -> Vec<Box<dyn Decider>> {
-    vec![
+    let core: Vec<Box<dyn Decider>> = vec![
         Box::new(budget::Budgets::default()),
         Box::new(deployment::Deployments::default()),
         Box::new(garbage::GarbageCollector),
         Box::new(namespace::NamespaceDeletion),
         Box::new(namespace_defaults::NamespaceDefaults { authority_pem: settings.authority_pem }),
-        Box::new(node_health::NodeHealth::new(settings.node_grace)),
         Box::new(replicas::Replicas::new(REPLICA_SETS, "replicaset-controller")),
         Box::new(replicas::Replicas::new(REPLICATION_CONTROLLERS, "replication-controller")),
-        Box::new(taint_eviction::TaintEviction),
-    ]
+    ];
+    [core, nodes::all(settings.node_grace), access::all(), extensions::all(), housekeeping::all()]
+        .into_iter()
+        .flatten()
+        .collect()
 }

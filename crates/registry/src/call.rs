@@ -7,6 +7,7 @@ use berth_api::schema::{Message, conform};
 use berth_api::{Draft, JsonExt, Key, Kind, Object, Reason, Reply, Status, Time, Written};
 use berth_store::{Commit, Error};
 use serde_json::Value;
+use smol_str::SmolStr;
 
 use crate::strategy::{self, Strategy};
 use crate::validate::{self, Field, Problems};
@@ -15,7 +16,7 @@ use crate::{Options, Registry, UnknownFields};
 pub struct Call<'a> {
     pub registry: &'a Registry,
     pub kind: Arc<Kind>,
-    pub strategy: &'static dyn Strategy,
+    pub strategy: Arc<dyn Strategy>,
     pub key: Key,
     pub subresource: &'static str,
     pub options: Options,
@@ -25,12 +26,14 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub fn new(registry: &'a Registry, kind: Arc<Kind>, key: Key, subresource: &'static str, options: Options) -> Self {
-        let (strategy, now) = (strategy::of(&kind.resource), registry.clock.now());
+        let (strategy, now) = (strategy::of(registry, &kind), registry.clock.now());
         Self { registry, kind, strategy, key, subresource, options, now, warnings: Vec::new() }
     }
 
-    pub fn current(&self) -> Result<Arc<Object>, Status> {
-        self.registry.store.get(&self.key).ok_or_else(|| Status::not_found(&self.key))
+    /// The object as it is now, in the version of this call.
+    pub async fn current(&self) -> Result<Arc<Object>, Status> {
+        let stored = self.registry.store.get(&self.key).ok_or_else(|| Status::not_found(&self.key))?;
+        self.registry.present_one(&self.kind, stored).await
     }
 
     /// Checks that a body has the right kind, types, namespace and name for where it was sent.
@@ -43,10 +46,13 @@ impl<'a> Call<'a> {
                 given => return bad(format!("{field} is {given}, but this path takes {expected:?}")),
             }
         }
-        let unknown = match conform(body, self.kind.schema_of(self.subresource)) {
+        let mut unknown = match conform(body, self.kind.schema_of(self.subresource)) {
             Ok(unknown) => unknown.iter().map(ToString::to_string).collect::<Vec<_>>(),
             Err(mismatch) => return bad(format!("{kind} cannot be read: {mismatch}")),
         };
+        if kind == self.kind.kind {
+            unknown.extend(self.strategy.prune(body));
+        }
         match self.options.unknown_fields {
             UnknownFields::Refuse if !unknown.is_empty() => {
                 return bad(format!("{kind} cannot be read: strict decoding error: {}", unknown.join(", ")));
@@ -83,11 +89,13 @@ impl<'a> Call<'a> {
         if old.is_none_or(|old| old["metadata"] != new["metadata"]) {
             validate::metadata(&root.at("metadata"), old.map(|old| &old["metadata"]), &mut problems);
         }
-        if self.subresource == "status" {
-            self.strategy.validate_status(&root.at("status"), &mut problems);
-        } else {
-            self.strategy.validate(&root, &mut problems);
-            old.inspect(|old| self.strategy.validate_update(&root, old, &mut problems));
+        match (self.subresource, old) {
+            ("status", Some(old)) => self.strategy.validate_status(&root, old, &mut problems),
+            ("" | "scale" | "finalize", _) | (_, None) => {
+                self.strategy.validate(&root, &mut problems);
+                old.inspect(|old| self.strategy.validate_update(&root, old, &mut problems));
+            }
+            (subresource, Some(old)) => self.strategy.validate_part(subresource, &root, old, &mut problems),
         }
         self.warnings.append(&mut problems.warnings);
         self.refuse(problems, new["metadata"]["name"].text())
@@ -99,7 +107,25 @@ impl<'a> Call<'a> {
 
     /// Swaps `old` for `new`. `None` means that another write came first.
     pub async fn commit(&self, old: Option<&Object>, new: &Value, remove: bool) -> Result<Option<Arc<Object>>, Status> {
-        let resource = old.map_or(&self.kind.resource, |old| &old.key.resource);
+        let stored_kind = self.registry.kind(&self.kind.storage)?;
+        if stored_kind.api_version == self.kind.api_version {
+            return self.swap(&self.kind.storage, old, new, remove).await;
+        }
+        let new = self.registry.convert(vec![new.clone()], &stored_kind).await?.pop().unwrap_or_default();
+        match self.swap(&self.kind.storage, old, &new, remove).await? {
+            Some(stored) => self.registry.present_one(&self.kind, stored).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Like `commit`, for an object of any resource that is already in its stored version.
+    pub async fn swap(
+        &self,
+        resource: &SmolStr,
+        old: Option<&Object>,
+        new: &Value,
+        remove: bool,
+    ) -> Result<Option<Arc<Object>>, Status> {
         let draft =
             Draft::new(resource, new).map_err(|error| Reason::BadRequest.because(format!("metadata: {error}")))?;
         // An object at the limit must still take the few bytes that deleting it adds.

@@ -3,7 +3,7 @@
 use berth_api::{JsonExt, Reason, Status, Written, generated_name};
 use serde_json::Value;
 
-use crate::admission;
+use crate::admission::Operation;
 use crate::call::Call;
 
 /// Tries for a generated name that is free.
@@ -41,13 +41,14 @@ impl Call<'_> {
     async fn create_named(&mut self, mut object: Value) -> Result<Written, Status> {
         self.key.name = object["metadata"]["name"].text().into();
         self.strategy.default(&mut object);
-        admission::admit_new(self, &mut object)?;
+        self.mutate(Operation::Create, &mut object, None).await?;
         if self.kind.subresources.contains(&"status") && !self.strategy.keeps_status_on_create() {
             object.unset("status");
         }
         self.strategy.prepare(&mut object, None, self.now);
         self.normalize(&mut object)?;
         self.validate(&object, None)?;
+        self.approve(Operation::Create, &object, None).await?;
         let created = self.commit(None, &object, false).await?.ok_or_else(|| Status::already_exists(&self.key))?;
         Ok(Written { created: true, ..self.written(created) })
     }

@@ -3,7 +3,7 @@
 use berth_api::{DeleteOptions, JsonExt, Object, Propagation, Reply, Status, Time, Written};
 use serde_json::Value;
 
-use crate::admission;
+use crate::admission::Operation;
 use crate::call::Call;
 use crate::validate::{Field, Problems};
 
@@ -12,11 +12,15 @@ impl Call<'_> {
     pub async fn delete(&mut self, options: &DeleteOptions, annotate: impl Fn(&mut Value)) -> Result<Written, Status> {
         self.options.dry_run |= !options.dry_run.is_empty();
         let propagation = self.propagation(options)?;
-        admission::admit_deletion(&self.key)?;
         loop {
-            let current = self.current()?;
+            let current = self.current().await?;
             self.check_preconditions(&current, options)?;
             let old = current.value();
+            // An eviction has been admitted as such.
+            if self.subresource.is_empty() {
+                self.mutate(Operation::Delete, &mut Value::Null, Some(&old)).await?;
+                self.approve(Operation::Delete, &Value::Null, Some(&old)).await?;
+            }
             let mut new = old.clone();
             // A repeated deletion changes the policy only if it names one.
             let default = Some(self.strategy.default_propagation()).filter(|policy| policy.finalizer().is_some());

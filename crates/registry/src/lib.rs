@@ -2,10 +2,13 @@
 //!
 //! It holds no lock while it waits, and after a conflict it starts again from a fresh read.
 
+pub mod access;
 mod admission;
 mod call;
 mod client;
+mod conversion;
 mod create;
+pub mod custom;
 mod delete;
 mod strategy;
 mod subresource;
@@ -13,27 +16,49 @@ mod table;
 mod update;
 mod validate;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use berth_api::{Action, Clock, Key, Kind, Kinds, Reason, Reply, Status, Write, Written};
+use berth_api::{Action, Clock, Key, Kind, Kinds, Reason, Reply, Status, User, Write, Written};
 use berth_store::Store;
 use parking_lot::Mutex;
 
 use call::Call;
 pub use table::{Include, table};
 
+const SYSTEM_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-public", "kube-system"];
+
 pub struct Registry {
     store: Store,
-    kinds: Kinds,
+    access: access::Access,
+    extensions: custom::Extensions,
     clock: Clock,
     /// For UIDs and generated names, which must be unique but need not be secret.
     rng: Mutex<fastrand::Rng>,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone)]
 pub struct Options {
+    pub user: Arc<User>,
+    /// The version that the client speaks. `None` is the one that is stored.
+    pub kind: Option<Arc<Kind>>,
+    /// Who is recorded as owning the fields that the write sets.
+    pub field_manager: String,
     pub dry_run: bool,
     pub unknown_fields: UnknownFields,
+}
+
+/// A write from inside the server's process.
+impl Default for Options {
+    fn default() -> Self {
+        static BERTH: LazyLock<Arc<User>> = LazyLock::new(|| Arc::new(User::berth()));
+        Self {
+            user: BERTH.clone(),
+            kind: None,
+            field_manager: "berth".into(),
+            dry_run: false,
+            unknown_fields: UnknownFields::Warn,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -46,7 +71,13 @@ pub enum UnknownFields {
 
 impl Registry {
     pub fn new(store: Store, clock: Clock, seed: u64) -> Self {
-        Self { store, kinds: Kinds::built_in(), clock, rng: Mutex::new(fastrand::Rng::with_seed(seed)) }
+        Self {
+            store,
+            access: access::Access::default(),
+            extensions: custom::Extensions::default(),
+            clock,
+            rng: Mutex::new(fastrand::Rng::with_seed(seed)),
+        }
     }
 
     pub fn store(&self) -> &Store {
@@ -54,38 +85,47 @@ impl Registry {
     }
 
     pub fn kinds(&self) -> Kinds {
-        self.kinds.clone()
+        self.extensions.kinds(&self.store)
     }
 
     pub fn clock(&self) -> &Clock {
         &self.clock
     }
 
-    pub fn read(&self, key: &Key, subresource: &str) -> Result<Reply, Status> {
-        let object = self.store.get(key).ok_or_else(|| Status::not_found(key))?;
+    pub async fn read(&self, kind: &Arc<Kind>, key: &Key, subresource: &str) -> Result<Reply, Status> {
+        let object = self.present_one(kind, self.store.get(key).ok_or_else(|| Status::not_found(key))?).await?;
         Ok(if subresource == "scale" {
-            Reply::Other(subresource::scale::of(&object.value()))
+            Reply::Other(strategy::of(self, kind).scale(&object.value()))
         } else {
             Reply::Object(object)
         })
     }
 
+    /// Creates the objects that every cluster has, where they are missing.
+    pub async fn bootstrap(&self) -> Result<(), Status> {
+        for key in SYSTEM_NAMESPACES.map(Key::namespace).into_iter().filter(|key| self.store.get(key).is_none()) {
+            self.submit(Write::create(key, serde_json::json!({})), Options::default()).await?;
+        }
+        futures_util::future::try_join(access::bootstrap(self), strategy::cluster::bootstrap(self)).await.map(drop)
+    }
+
     pub async fn submit(&self, write: Write, options: Options) -> Result<Written, Status> {
         let Write { key, subresource, action } = write;
-        let mut call = Call::new(self, self.kind(&key.resource)?, key, subresource, options);
+        let kind = options.kind.clone().map_or_else(|| self.kind(&key.resource), Ok)?;
+        let mut call = Call::new(self, kind, key, subresource, options);
         match (subresource, action) {
             ("", Action::Create(object)) => call.create(object).await,
             ("binding", Action::Create(binding)) => call.bind(binding).await,
             ("eviction", Action::Create(eviction)) => call.evict(eviction).await,
-            ("" | "status" | "scale" | "finalize", Action::Update(object)) => call.replace(object).await,
-            ("" | "status" | "scale", Action::Patch(patch)) => call.patch(&patch).await,
+            (_, Action::Update(object)) => call.replace(object).await,
+            (_, Action::Patch(patch)) => call.patch(&patch).await,
             ("", Action::Delete(options)) => call.delete(&options, |_| ()).await,
             _ => Err(Reason::MethodNotAllowed.because(format!("{subresource:?} does not allow this method"))),
         }
     }
 
     fn kind(&self, resource: &str) -> Result<Arc<Kind>, Status> {
-        let kind = self.kinds.by_resource(resource).cloned();
+        let kind = self.kinds().by_resource(resource).cloned();
         kind.ok_or_else(|| Reason::NotFound.because(format!("the server has no resource {resource:?}")))
     }
 }

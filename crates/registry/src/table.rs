@@ -5,7 +5,7 @@ use std::sync::Arc;
 use berth_api::{JsonExt, Kind, Object, Time};
 use serde_json::{Value, json};
 
-use crate::strategy;
+use crate::{Registry, strategy};
 
 pub struct Column {
     name: &'static str,
@@ -45,8 +45,16 @@ impl Column {
     }
 }
 
-pub fn table(kind: &Kind, objects: &[Arc<Object>], metadata: Value, include: Include, now: Time) -> Vec<u8> {
-    let columns = strategy::of(&kind.resource).columns();
+/// `objects` are already as `kind` presents them.
+pub fn table(
+    registry: &Registry,
+    kind: &Arc<Kind>,
+    objects: &[Arc<Object>],
+    metadata: Value,
+    include: Include,
+) -> Vec<u8> {
+    let (strategy, now) = (strategy::of(registry, kind), registry.clock.now());
+    let columns = strategy.columns();
     let definitions: Value = columns.iter().map(|column| column.definition(now)).collect();
     let row = |object: &Arc<Object>| {
         let mut object = object.value();

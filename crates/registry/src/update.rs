@@ -5,8 +5,8 @@ use std::sync::Arc;
 use berth_api::{JsonExt, Object, Patch, Reason, Reply, Status, Written};
 use serde_json::Value;
 
+use crate::admission::Operation;
 use crate::call::Call;
-use crate::subresource::scale;
 
 /// Only the server sets these.
 const SERVER_METADATA: [&str; 6] =
@@ -14,7 +14,7 @@ const SERVER_METADATA: [&str; 6] =
 
 impl Call<'_> {
     pub async fn replace(&mut self, mut body: Value) -> Result<Written, Status> {
-        if self.strategy.creates_on_update() && self.current().is_err() {
+        if self.strategy.creates_on_update() && self.registry.store.get(&self.key).is_none() {
             body.get_mut("metadata").map(|metadata| metadata.unset("resourceVersion"));
             return self.create(body).await;
         }
@@ -27,7 +27,7 @@ impl Call<'_> {
 
     pub async fn patch(&mut self, patch: &Patch) -> Result<Written, Status> {
         self.update(|call, old| {
-            let mut body = if call.subresource == "scale" { scale::of(old) } else { old.clone() };
+            let mut body = if call.subresource == "scale" { call.strategy.scale(old) } else { old.clone() };
             patch.apply(&mut body, call.kind.schema_of(call.subresource))?;
             call.accept(&mut body).map_err(|status| Reason::Invalid.because(status.message)).map(|()| body)
         })
@@ -39,7 +39,7 @@ impl Call<'_> {
         propose: impl Fn(&mut Self, &Value) -> Result<Value, Status>,
     ) -> Result<Written, Status> {
         loop {
-            let current = self.current()?;
+            let current = self.current().await?;
             let old = current.value();
             self.warnings.clear();
             let body = propose(self, &old)?;
@@ -48,12 +48,14 @@ impl Call<'_> {
 
             let mut new = self.allowed_part(body, &old);
             self.strategy.default(&mut new);
+            self.mutate(Operation::Update, &mut new, Some(&old)).await?;
             self.strategy.prepare(&mut new, Some(&old), self.now);
             self.normalize(&mut new)?;
             if self.strategy.has_generation() && self.strategy.is_new_generation(&new, &old, self.subresource) {
                 new["metadata"].set("generation", current.generation.saturating_add(1));
             }
             self.validate(&new, Some(&old))?;
+            self.approve(Operation::Update, &new, Some(&old)).await?;
             if new == old {
                 return Ok(self.updated(current, &new));
             }
@@ -70,14 +72,15 @@ impl Call<'_> {
             "scale" => {
                 let replicas = body["spec"]["replicas"].int();
                 body = old.clone();
-                body["spec"].set("replicas", replicas);
+                self.strategy.set_replicas(&mut body, replicas);
             }
             "status" => {
                 restore(&mut body, "spec");
                 body["metadata"].set("ownerReferences", old["metadata"]["ownerReferences"].clone());
             }
-            _ if self.kind.subresources.contains(&"status") => restore(&mut body, "status"),
-            _ => {}
+            "" | "finalize" if self.kind.subresources.contains(&"status") => restore(&mut body, "status"),
+            "" | "finalize" => {}
+            other => body = self.strategy.with_part(other, &body, old),
         }
         if self.kind.subresources.contains(&"finalize") && self.subresource != "finalize" {
             restore(&mut body, "spec");
@@ -91,7 +94,7 @@ impl Call<'_> {
     fn updated(&mut self, object: Arc<Object>, value: &Value) -> Written {
         let mut written = self.written(object);
         if self.subresource == "scale" {
-            let mut scale = scale::of(value);
+            let mut scale = self.strategy.scale(value);
             scale["metadata"].set("resourceVersion", written.revision.to_string());
             written.reply = Reply::Other(scale);
         }

@@ -16,7 +16,7 @@ pub fn document(kinds: &Kinds, path: &[&str]) -> Option<Value> {
     match path {
         ["api"] => Some(json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": []})),
         ["apis"] => {
-            let names: BTreeSet<_> = kinds.iter().map(|kind| kind.group()).filter(|name| !name.is_empty()).collect();
+            let names: BTreeSet<_> = kinds.served().map(|kind| kind.group()).filter(|name| !name.is_empty()).collect();
             let groups: Value = names.into_iter().filter_map(|name| group(kinds, name)).collect();
             Some(json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": groups}))
         }
@@ -26,7 +26,7 @@ pub fn document(kinds: &Kinds, path: &[&str]) -> Option<Value> {
             group
         }),
         _ => {
-            let served: Vec<_> = kinds.iter().filter(|kind| kind.root_path() == path.join("/")).collect();
+            let served: Vec<_> = kinds.served().filter(|kind| kind.root_path() == path.join("/")).collect();
             let resources: Value = served.iter().flat_map(|kind| resources(kind)).collect();
             let version = &served.first()?.api_version;
             Some(
@@ -37,7 +37,7 @@ pub fn document(kinds: &Kinds, path: &[&str]) -> Option<Value> {
 }
 
 fn group(kinds: &Kinds, name: &str) -> Option<Value> {
-    let kind = kinds.iter().find(|kind| kind.group() == name)?;
+    let kind = kinds.served().find(|kind| kind.group() == name)?;
     let version = json!({"groupVersion": kind.api_version, "version": kind.version()});
     Some(json!({"name": name, "versions": [version], "preferredVersion": version}))
 }

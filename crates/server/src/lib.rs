@@ -1,7 +1,9 @@
 //! The Kubernetes API over HTTPS: identity, routing, codecs, lists and watches. Writes go to the registry.
 
+mod access;
+#[allow(dead_code)]
+mod aggregation;
 mod discovery;
-mod identity;
 mod list;
 mod listener;
 mod logs;

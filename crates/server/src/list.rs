@@ -43,7 +43,7 @@ pub fn wanted_revision(server: &Server, request: &Request) -> Result<Option<Revi
     }
 }
 
-pub fn list(server: &Server, target: &Target, request: &Request) -> Result<Response, Status> {
+pub async fn list(server: &Server, target: &Target, request: &Request) -> Result<Response, Status> {
     let (query, form) = (query(target, request)?, request.form()?);
     let limit =
         request.parsed::<i64>("limit")?.and_then(|limit| usize::try_from(limit).ok()).filter(|limit| *limit > 0);
@@ -58,11 +58,11 @@ pub fn list(server: &Server, target: &Target, request: &Request) -> Result<Respo
     let page = page.map_err(|error| Reason::Expired.because(format!("{error}; start the list again")))?;
     let mut metadata = json!({"resourceVersion": page.revision.to_string()});
     metadata.set("continue", page.items.last().filter(|_| page.more).map(|last| token(page.revision, &last.key)));
+    let items = server.registry.present(&target.kind, page.items).await?;
     Ok(match form {
-        Form::Objects => objects(&target.kind, &metadata, page.items),
+        Form::Objects => objects(&target.kind, &metadata, items),
         Form::Table(include) => {
-            let now = server.registry.clock().now();
-            response::whole(JSON, berth_registry::table(&target.kind, &page.items, metadata, include, now))
+            response::whole(JSON, berth_registry::table(&server.registry, &target.kind, &items, metadata, include))
         }
     })
 }
@@ -70,7 +70,7 @@ pub fn list(server: &Server, target: &Target, request: &Request) -> Result<Respo
 /// Sends the stored bytes a chunk at a time, so that a long list costs little memory.
 pub fn objects(kind: &Kind, metadata: &Value, items: Vec<Arc<Object>>) -> Response {
     let head =
-        format!(r#"{{"kind":"{}List","apiVersion":"{}","metadata":{metadata},"items":["#, kind.kind, kind.api_version);
+        format!(r#"{{"kind":"{}","apiVersion":"{}","metadata":{metadata},"items":["#, kind.list_kind, kind.api_version);
     let (mut items, mut open) = (items.into_iter(), Some(head.into_bytes()));
     let chunks = std::iter::from_fn(move || {
         let mut chunk = open.take()?;

@@ -13,8 +13,9 @@ use hyper_util::server::conn::auto;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
-use crate::identity::User;
-use crate::{Server, response, route};
+use crate::access::{self, Peer};
+use crate::request::Request;
+use crate::{Server, response};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than clients keep an idle connection, so that the two never close it at once.
@@ -41,11 +42,11 @@ async fn connection(server: Arc<Server>, acceptor: TlsAcceptor, stream: TcpStrea
     drop(stream.set_nodelay(true));
     let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await else { return };
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-    let user = Arc::new(certificate.and_then(|certificate| User::of_certificate(certificate)));
+    let peer = Arc::new(Peer::new(certificate.map(AsRef::as_ref)));
     let service = service_fn(|request| {
-        let (server, user) = (server.clone(), user.clone());
+        let (server, peer) = (server.clone(), peer.clone());
         async move {
-            let outcome = AssertUnwindSafe(route::handle(&server, Option::as_ref(&user), request)).catch_unwind().await;
+            let outcome = AssertUnwindSafe(access::guard(&server, &peer, Request::new(request))).catch_unwind().await;
             let outcome =
                 outcome.unwrap_or_else(|_| Err(Reason::InternalError.because("the request hit a bug in berth")));
             Ok::<_, Infallible>(outcome.unwrap_or_else(|status| response::failure(&status)))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base64::Engine;
-use berth_api::Time;
+use berth_api::{ADMINISTRATORS, Time};
 use rcgen::{
     BasicConstraints, Certificate, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
     KeyPair, KeyUsagePurpose,
@@ -13,8 +13,6 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
 use time::OffsetDateTime;
-
-use crate::identity::ADMINISTRATORS;
 
 const DAY_SECONDS: i64 = 24 * 60 * 60;
 const AUTHORITY_DAYS: i64 = 3650;

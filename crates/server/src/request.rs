@@ -1,11 +1,12 @@
 //! Reading the parts of a request: parameters, headers and body.
 
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use berth_api::codec::{MAX_BYTES, protobuf, yaml};
 use berth_api::schema::Message;
-use berth_api::{Reason, Status};
+use berth_api::{Reason, Status, User};
 use berth_registry::Include;
 use bytes::Bytes;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -18,6 +19,8 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Request {
     pub head: Parts,
+    /// Nobody, until the request is authenticated.
+    pub user: Arc<User>,
     parameters: Vec<(String, String)>,
     body: Option<Incoming>,
 }
@@ -33,7 +36,7 @@ impl Request {
     pub fn new(request: hyper::Request<Incoming>) -> Self {
         let (head, body) = request.into_parts();
         let parameters = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
-        Self { head, parameters, body: Some(body) }
+        Self { head, user: Arc::default(), parameters, body: Some(body) }
     }
 
     /// Empty if absent.

@@ -4,13 +4,11 @@ use std::sync::Arc;
 
 use berth_api::{Key, Kind, Kinds, Reason, Reply, Status};
 use hyper::Method;
-use hyper::body::Incoming;
 use serde_json::json;
 
-use crate::identity::{User, authorize};
 use crate::request::{Form, Request};
 use crate::response::{self, JSON, Response, TEXT};
-use crate::{Server, discovery, list, logs, openapi, watch, write};
+use crate::{Server, access, aggregation, discovery, list, logs, openapi, watch, write};
 
 /// What a resource path points at. The key's name is empty for a collection.
 pub struct Target {
@@ -19,12 +17,7 @@ pub struct Target {
     pub subresource: &'static str,
 }
 
-pub async fn handle(
-    server: &Server,
-    user: Option<&User>,
-    request: hyper::Request<Incoming>,
-) -> Result<Response, Status> {
-    let request = Request::new(request);
+pub async fn handle(server: &Arc<Server>, mut request: Request) -> Result<Response, Status> {
     let parts = request.head.uri.path().split('/').filter(|part| !part.is_empty());
     let decoded: Vec<_> =
         parts.map(|part| percent_encoding::percent_decode_str(part).decode_utf8_lossy().into_owned()).collect();
@@ -32,7 +25,10 @@ pub async fn handle(
     match path[..] {
         ["healthz" | "livez" | "readyz"] => return Ok(response::whole(TEXT, "ok")),
         ["version"] => return Ok(response::json(&discovery::version())),
-        _ => authorize(user, request.head.headers.keys().any(|name| name.as_str().starts_with("impersonate-")))?,
+        _ => {}
+    }
+    if let Some(answer) = aggregation::proxy(server, &path, &mut request).await {
+        return answer;
     }
     let kinds = server.registry.kinds();
     if let Some(target) = target(&kinds, &path) {
@@ -62,8 +58,7 @@ fn target(kinds: &Kinds, path: &[&str]) -> Option<Target> {
             [plural, name, subresource] => (plural, name, Some(subresource)),
             _ => return None,
         };
-        let kind =
-            kinds.iter().find(|kind| (kind.plural(), kind.group(), kind.version()) == (plural, group, version))?;
+        let kind = kinds.find(group, version, plural)?;
         let subresource = match subresource {
             Some(wanted) => kind.subresources.iter().find(|known| **known == wanted)?,
             None => "",
@@ -71,7 +66,7 @@ fn target(kinds: &Kinds, path: &[&str]) -> Option<Target> {
         let in_scope = if kind.namespaced { !namespace.is_empty() || name.is_empty() } else { namespace.is_empty() };
         in_scope.then(|| Target {
             kind: kind.clone(),
-            key: Key::new(kind.resource.clone(), namespace, name),
+            key: Key::new(kind.storage.clone(), namespace, name),
             subresource,
         })
     };
@@ -101,20 +96,23 @@ async fn resource(server: &Server, target: Target, request: Request) -> Result<R
     }
     match verb {
         "watch" => watch::watch(server, &target, &request),
-        "list" => list::list(server, &target, &request),
+        "list" => list::list(server, &target, &request).await,
         "get" if *subresource == "log" => logs::logs(server, key, &request).await,
-        "get" => get(server, &target, &request),
+        "get" => get(server, &target, &request).await,
+        "create" if kind.is_review || *subresource == "token" => access::answer(server, target, request).await,
         "deletecollection" => write::delete_collection(server, &target, request).await,
         _ => write::write(server, target, request).await,
     }
 }
 
-fn get(server: &Server, target: &Target, request: &Request) -> Result<Response, Status> {
-    match (request.form()?, server.registry.read(&target.key, target.subresource)?) {
+async fn get(server: &Server, target: &Target, request: &Request) -> Result<Response, Status> {
+    match (request.form()?, server.registry.read(&target.kind, &target.key, target.subresource).await?) {
         (Form::Table(include), Reply::Object(object)) => {
-            let (metadata, now) =
-                (json!({"resourceVersion": object.revision.to_string()}), server.registry.clock().now());
-            Ok(response::whole(JSON, berth_registry::table(&target.kind, &[object], metadata, include, now)))
+            let metadata = json!({"resourceVersion": object.revision.to_string()});
+            Ok(response::whole(
+                JSON,
+                berth_registry::table(&server.registry, &target.kind, &[object], metadata, include),
+            ))
         }
         (_, reply) => Ok(response::reply(&reply)),
     }

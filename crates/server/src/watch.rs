@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_api::{Clock, JsonExt, Kind, Object, Reason, Revision, Status};
+use berth_api::{JsonExt, Kind, Object, Reason, Revision, Status};
+use berth_registry::Registry;
 use berth_store::{Watch, WatchEvent};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
@@ -22,7 +23,7 @@ const INITIAL_BATCH: usize = 256;
 struct Watcher {
     kind: Arc<Kind>,
     form: Form,
-    clock: Clock,
+    registry: Arc<Registry>,
     bookmarks: bool,
     deadline: Instant,
     /// What existed at the start and is not sent yet.
@@ -48,7 +49,7 @@ pub fn watch(server: &Server, target: &Target, request: &Request) -> Result<Resp
     let watcher = Watcher {
         kind: target.kind.clone(),
         form: request.form()?,
-        clock: server.registry.clock().clone(),
+        registry: server.registry.clone(),
         bookmarks: request.flag("allowWatchBookmarks"),
         deadline: Instant::now() + Duration::from_secs(seconds.into()),
         initial: initial.into_iter(),
@@ -101,7 +102,7 @@ impl Watcher {
                 Form::Objects => line(word, object.json()),
                 Form::Table(include) => {
                     let metadata = json!({"resourceVersion": object.revision.to_string()});
-                    line(word, &berth_registry::table(&self.kind, &[object], metadata, include, self.clock.now()))
+                    line(word, &berth_registry::table(&self.registry, &self.kind, &[object], metadata, include))
                 }
             }
         };

@@ -13,7 +13,7 @@ use crate::{Server, list};
 const DELETIONS_IN_FLIGHT: usize = 64;
 
 pub async fn write(server: &Server, target: Target, mut request: Request) -> Result<Response, Status> {
-    let options = options(&request)?;
+    let options = options(&target, &request)?;
     let schema = target.kind.schema_of(target.subresource);
     let action = match request.head.method.as_str() {
         "POST" => Action::Create(object(&mut request, schema).await?),
@@ -26,10 +26,10 @@ pub async fn write(server: &Server, target: Target, mut request: Request) -> Res
 }
 
 pub async fn delete_collection(server: &Server, target: &Target, mut request: Request) -> Result<Response, Status> {
-    let (options, asked) = (options(&request)?, delete_options(&mut request).await?);
+    let (options, asked) = (options(target, &request)?, delete_options(&mut request).await?);
     let page = server.registry.store().list(&list::query(target, &request)?);
     let writes: Vec<_> = page.items.iter().map(|object| Write::delete_with(object, asked.clone())).collect();
-    let delete = async |write| match server.registry.submit(write, options).await {
+    let delete = async |write| match server.registry.submit(write, options.clone()).await {
         Err(status) if status.reason != Reason::NotFound => Err(status),
         _ => Ok(()),
     };
@@ -37,7 +37,7 @@ pub async fn delete_collection(server: &Server, target: &Target, mut request: Re
     Ok(list::objects(&target.kind, &json!({"resourceVersion": page.revision.to_string()}), page.items))
 }
 
-fn options(request: &Request) -> Result<Options, Status> {
+fn options(target: &Target, request: &Request) -> Result<Options, Status> {
     let unsupported = |name: &str, allowed: &str| {
         Err(Reason::BadRequest.because(format!("{name} must be {allowed}, not {:?}", request.text(name))))
     };
@@ -52,7 +52,9 @@ fn options(request: &Request) -> Result<Options, Status> {
         "Ignore" => UnknownFields::Ignore,
         _ => return unsupported("fieldValidation", "Ignore, Warn or Strict"),
     };
-    Ok(Options { dry_run, unknown_fields })
+    let client = request.header(hyper::header::USER_AGENT).split('/').next().unwrap_or_default();
+    let field_manager = request.parsed("fieldManager")?.unwrap_or_else(|| client.to_owned());
+    Ok(Options { user: request.user.clone(), kind: Some(target.kind.clone()), field_manager, dry_run, unknown_fields })
 }
 
 async fn object(request: &mut Request, schema: &'static schema::Message) -> Result<Value, Status> {

@@ -51,6 +51,12 @@ impl History {
         }
     }
 
+    pub fn latest(&self, resource: &str) -> Revision {
+        self.logs
+            .get(resource)
+            .map_or(self.start, |log| log.changes.back().map_or(log.dropped, |last| last.object.revision))
+    }
+
     /// The changes to `resource` after `revision`, oldest first.
     pub fn since(&self, resource: &str, revision: Revision) -> Result<impl DoubleEndedIterator<Item = &Change>, Error> {
         let log = self.logs.get(resource);

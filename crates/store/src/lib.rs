@@ -71,6 +71,11 @@ impl Store {
         Ok(Self { state, backend: Arc::new(backend) })
     }
 
+    /// The same state, written through a wrapper around the backend, which may delay or fail commits.
+    pub fn wrapped(&self, wrap: impl FnOnce(Arc<dyn Backend>) -> Arc<dyn Backend>) -> Self {
+        Self { state: self.state.clone(), backend: wrap(self.backend.clone()) }
+    }
+
     pub async fn commit(&self, commit: Commit) -> Result<Arc<Object>, Error> {
         self.backend.commit(commit).await
     }

@@ -49,6 +49,11 @@ impl State {
         self.inner.read().revision
     }
 
+    /// Moves whenever an object of `resource` changes, so it can stamp a cache of them. Read it before the objects.
+    pub fn revision_of(&self, resource: &str) -> Revision {
+        self.inner.read().history.latest(resource)
+    }
+
     pub fn get(&self, key: &Key) -> Option<Arc<Object>> {
         self.inner.read().objects.get(key).cloned()
     }

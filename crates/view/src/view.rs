@@ -90,6 +90,7 @@ impl View {
     }
 
     pub fn apply(&mut self, change: Change) -> Delta {
+        self.kinds.observe(&change);
         let key = &change.object.key;
         self.revision = self.revision.max(change.object.revision);
         let current = Some(&change.object).filter(|_| !change.removed);

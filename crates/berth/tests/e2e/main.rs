@@ -3,14 +3,23 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 #![allow(clippy::disallowed_methods, reason = "these tests run on the real clock")]
 
+mod access;
 mod api;
+mod apply;
+mod cluster_kinds;
 mod command;
 mod containers;
 mod controllers;
+mod differential;
+mod drain;
 mod eviction;
+mod extensions;
 mod images;
 mod kubectl;
 mod placement;
 mod recovery;
+mod simulated;
 mod support;
 mod watch;
+mod wire;
+mod workload_kinds;

@@ -21,7 +21,8 @@ impl Strategy for Budget {
         label_selector(&spec.at("selector"), problems);
     }
 
-    fn validate_status(&self, status: &Field, problems: &mut Problems) {
+    fn validate_status(&self, budget: &Field, _old: &Value, problems: &mut Problems) {
+        let status = budget.at("status");
         status.entries().for_each(|(name, _)| problems.non_negative(&status.at(name)));
     }
 

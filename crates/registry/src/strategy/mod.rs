@@ -1,25 +1,32 @@
 //! What differs between kinds. A strategy sees documents that already have the schema's types.
 
 mod budget;
-mod config;
-mod event;
-mod namespace;
-mod node;
-mod plain;
-mod pod;
-mod pod_columns;
-mod pod_defaults;
-mod workload;
+pub mod cluster;
+pub mod workloads;
 
-use berth_api::resource::*;
-use berth_api::{Propagation, Time, check_subdomain};
+use std::sync::Arc;
+
+use berth_api::resource::BUDGETS;
+use berth_api::{JsonExt, Kind, Propagation, Time, check_subdomain};
 use serde_json::Value;
 
+use crate::subresource::scale;
 use crate::table::Column;
 use crate::validate::{Field, Problems};
-pub use workload::selector_text;
+use crate::{Registry, access, custom};
+pub use workloads::selector_text;
 
-pub trait Strategy: Sync {
+pub trait Strategy: Send + Sync {
+    /// Drops the fields that a schema beyond the table lacks, and says which.
+    fn prune(&self, _object: &mut Value) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether the defaults can have changed since an object was stored.
+    fn defaults_on_read(&self) -> bool {
+        false
+    }
+
     /// Fills in what a client left out, before admission.
     fn default(&self, _object: &mut Value) {}
 
@@ -34,7 +41,23 @@ pub trait Strategy: Sync {
 
     fn validate_update(&self, _object: &Field, _old: &Value, _problems: &mut Problems) {}
 
-    fn validate_status(&self, _status: &Field, _problems: &mut Problems) {}
+    fn validate_status(&self, _object: &Field, _old: &Value, _problems: &mut Problems) {}
+
+    /// For a subresource of the kind's own: `old`, with what that subresource may change taken from `body`.
+    fn with_part(&self, _subresource: &str, _body: &Value, old: &Value) -> Value {
+        old.clone()
+    }
+
+    /// Takes the place of all other validation for such a subresource.
+    fn validate_part(&self, _subresource: &str, _object: &Field, _old: &Value, _problems: &mut Problems) {}
+
+    fn scale(&self, object: &Value) -> Value {
+        scale::of(object)
+    }
+
+    fn set_replicas(&self, object: &mut Value, replicas: i64) {
+        object["spec"].set("replicas", replicas);
+    }
 
     fn has_generation(&self) -> bool {
         false
@@ -69,25 +92,20 @@ pub trait Strategy: Sync {
         false
     }
 
-    fn columns(&self) -> &'static [Column] {
+    fn columns(&self) -> &[Column] {
         &[Column::NAME, Column::AGE]
     }
 }
 
-pub fn of(resource: &str) -> &'static dyn Strategy {
-    match resource {
-        BUDGETS => &budget::Budget,
-        CONFIG_MAPS => &config::ConfigMap,
-        DEPLOYMENTS => &workload::Deployment,
-        EVENTS => &event::Event,
-        LEASES => &plain::Lease,
-        NAMESPACES => &namespace::Namespace,
-        NODES => &node::Node,
-        PODS => &pod::Pod,
-        REPLICA_SETS => &workload::ReplicaSet,
-        REPLICATION_CONTROLLERS => &workload::ReplicationController,
-        SECRETS => &config::Secret,
-        SERVICE_ACCOUNTS => &plain::ServiceAccount,
-        _ => &plain::Plain,
-    }
+struct Plain;
+
+impl Strategy for Plain {}
+
+pub fn of(registry: &Registry, kind: &Arc<Kind>) -> Arc<dyn Strategy> {
+    let found =
+        custom::strategy(registry, kind).or_else(|| workloads::strategy(kind)).or_else(|| cluster::strategy(kind));
+    found.or_else(|| access::strategy(kind)).unwrap_or_else(|| match kind.resource.as_str() {
+        BUDGETS => Arc::new(budget::Budget),
+        _ => Arc::new(Plain),
+    })
 }

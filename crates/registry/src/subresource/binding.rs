@@ -3,19 +3,22 @@
 use berth_api::{Condition, JsonExt, Status, Written, check_subdomain};
 use serde_json::Value;
 
+use crate::admission::Operation;
 use crate::call::Call;
 use crate::validate::{Field, Problems};
 
 impl Call<'_> {
     pub async fn bind(&mut self, mut binding: Value) -> Result<Written, Status> {
         self.accept(&mut binding)?;
+        self.mutate(Operation::Create, &mut binding, None).await?;
         let (mut problems, root) = (Problems::default(), Field::root(&binding));
         problems.one_of(&root.at("target.kind"), &["Node"]);
         problems.required_text(&root.at("target.name"), check_subdomain);
         crate::validate::labels_and_annotations(&root.at("metadata"), &mut problems);
         self.refuse(problems, &self.key.name)?;
+        self.approve(Operation::Create, &binding, None).await?;
         loop {
-            let current = self.current()?;
+            let current = self.current().await?;
             self.check_uid(&current, binding["metadata"]["uid"].text())?;
             self.check_revision(&current, binding["metadata"]["resourceVersion"].text())?;
             let mut pod = current.value();

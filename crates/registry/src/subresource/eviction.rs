@@ -12,6 +12,7 @@ use berth_api::{
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::admission::Operation;
 use crate::call::Call;
 
 /// What the budget had to say.
@@ -25,6 +26,8 @@ enum Permission {
 impl Call<'_> {
     pub async fn evict(&mut self, mut eviction: Value) -> Result<Written, Status> {
         self.accept(&mut eviction)?;
+        self.mutate(Operation::Create, &mut eviction, None).await?;
+        self.approve(Operation::Create, &eviction, None).await?;
         let asked = Option::<DeleteOptions>::deserialize(&eviction["deleteOptions"])
             .map_err(|error| Reason::BadRequest.because(format!("deleteOptions: {error}")))?
             .unwrap_or_default();
@@ -35,7 +38,7 @@ impl Call<'_> {
             target.set_in(&mut pod["status"], now)["lastProbeTime"] = Value::Null;
         };
         loop {
-            let pod = self.current()?;
+            let pod = self.current().await?;
             self.check_preconditions(&pod, &asked)?;
             let guard = match self.ask_budget(&pod).await? {
                 Some(Permission::Granted) => DeleteOptions::of(&pod),
@@ -76,7 +79,7 @@ impl Call<'_> {
         }
         budget["status"].set("disruptionsAllowed", allowed - 1);
         budget["status"]["disruptedPods"].set(&pod.key.name, self.now);
-        Ok(self.commit(Some(&current), &budget, false).await?.map(|_| Permission::Granted))
+        Ok(self.swap(&current.key.resource, Some(&current), &budget, false).await?.map(|_| Permission::Granted))
     }
 
     fn budget_of(&self, pod: &Object) -> Result<Option<(Arc<Object>, Value)>, Status> {

@@ -18,7 +18,7 @@ pub fn document(kinds: &Kinds, path: &[&str], request: &Request) -> Option<Respo
     let info = json!({"title": "Kubernetes", "version": KUBERNETES_VERSION});
     match path {
         ["v2"] => {
-            let definitions = schemas::reachable(kinds.iter().map(|kind| kind.schema), Dialect::V2);
+            let definitions = schemas::reachable(kinds.served().map(|kind| kind.schema), Dialect::V2);
             let document = json!({"swagger": "2.0", "info": info, "paths": {}, "definitions": definitions});
             Some(match request.header(ACCEPT).contains("protobuf") {
                 true => response::whole(gnostic::CONTENT_TYPE, gnostic::encode(&document)),
@@ -26,17 +26,17 @@ pub fn document(kinds: &Kinds, path: &[&str], request: &Request) -> Option<Respo
             })
         }
         ["v3"] => {
-            let names: Vec<_> = kinds.iter().map(|kind| kind.resource.as_str()).collect();
+            let names: Vec<_> = kinds.served().map(|kind| kind.resource.as_str()).collect();
             let hash = stable_hash(format!("{KUBERNETES_VERSION}{}", names.concat()));
             let entry = |root: String| {
                 (root.clone(), json!({"serverRelativeURL": format!("/openapi/v3/{root}?hash={hash:X}")}))
             };
             Some(response::json(
-                &json!({"paths": kinds.iter().map(|kind| entry(kind.root_path())).collect::<Map<_, _>>()}),
+                &json!({"paths": kinds.served().map(|kind| entry(kind.root_path())).collect::<Map<_, _>>()}),
             ))
         }
         ["v3", root @ ..] => {
-            let served: Vec<_> = kinds.iter().filter(|kind| kind.root_path() == root.join("/")).collect();
+            let served: Vec<_> = kinds.served().filter(|kind| kind.root_path() == root.join("/")).collect();
             let paths: Map<_, _> = served.iter().flat_map(|kind| paths(kind)).collect();
             let components = json!({"schemas": schemas::reachable(served.iter().map(|kind| kind.schema), Dialect::V3)});
             let document = json!({"openapi": "3.0.0", "info": info, "paths": paths, "components": components});

@@ -3,7 +3,7 @@
 use berth_api::{JsonExt, Time, check_label_key, check_name};
 use serde_json::Value;
 
-use super::Strategy;
+use crate::strategy::Strategy;
 use crate::table::Column;
 use crate::validate::{Field, Problems};
 

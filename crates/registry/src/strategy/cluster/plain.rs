@@ -2,13 +2,9 @@
 
 use berth_api::JsonExt;
 
-use super::Strategy;
+use crate::strategy::Strategy;
 use crate::table::Column;
 use crate::validate::{Field, Problems};
-
-pub struct Plain;
-
-impl Strategy for Plain {}
 
 pub struct Lease;
 

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use berth_api::{Condition, JsonExt, Quantity, Time};
 use serde_json::{Value, json};
 
-use super::{Strategy, pod_columns, pod_defaults};
+use super::{pod_columns, pod_defaults};
+use crate::strategy::Strategy;
 use crate::table::Column;
 use crate::validate::{self, Field, Problems};
 

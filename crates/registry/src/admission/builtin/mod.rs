@@ -4,12 +4,39 @@ use berth_api::resource::{NAMESPACES, PODS, SERVICE_ACCOUNTS};
 use berth_api::{Cause, JsonExt, Key, Status, taint_key};
 use serde_json::{Value, json};
 
+use crate::admission::Operation;
 use crate::call::Call;
 
 const PERMANENT_NAMESPACES: [&str; 3] = ["default", "kube-public", "kube-system"];
 const NODE_FAILURE_TOLERATION_SECONDS: i64 = 300;
 
-pub fn admit_new(call: &Call, object: &mut Value) -> Result<(), Status> {
+pub fn mutate(call: &mut Call, operation: Operation, object: &mut Value, _old: Option<&Value>) -> Result<(), Status> {
+    match operation {
+        Operation::Create if call.subresource.is_empty() => admit_new(call, object),
+        Operation::Delete => admit_deletion(&call.key),
+        _ => Ok(()),
+    }
+}
+
+pub fn approve(
+    _call: &mut Call<'_>,
+    _operation: Operation,
+    _object: &Value,
+    _old: Option<&Value>,
+) -> Result<(), Status> {
+    Ok(())
+}
+
+pub async fn charge_quota(
+    _call: &mut Call<'_>,
+    _operation: Operation,
+    _object: &Value,
+    _old: Option<&Value>,
+) -> Result<(), Status> {
+    Ok(())
+}
+
+fn admit_new(call: &Call, object: &mut Value) -> Result<(), Status> {
     if call.kind.namespaced {
         check_namespace(call)?;
     }
@@ -22,7 +49,7 @@ pub fn admit_new(call: &Call, object: &mut Value) -> Result<(), Status> {
     Ok(())
 }
 
-pub fn admit_deletion(key: &Key) -> Result<(), Status> {
+fn admit_deletion(key: &Key) -> Result<(), Status> {
     if key.resource == NAMESPACES && PERMANENT_NAMESPACES.contains(&key.name.as_str()) {
         return Err(Status::forbidden(key, "this namespace may not be deleted"));
     }

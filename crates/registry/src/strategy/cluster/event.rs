@@ -3,7 +3,7 @@
 use berth_api::{JsonExt, Time};
 use serde_json::Value;
 
-use super::Strategy;
+use crate::strategy::Strategy;
 use crate::table::{Column, age};
 use crate::validate::{Field, Problems};
 

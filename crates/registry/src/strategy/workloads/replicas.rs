@@ -4,7 +4,8 @@ use berth_api::{JsonExt, Labels, Propagation, Selector};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Strategy, pod_defaults};
+use super::pod_defaults;
+use crate::strategy::Strategy;
 use crate::table::{Column, joined};
 use crate::validate::{self, Field, Problems};
 

@@ -4,7 +4,7 @@ use base64::Engine;
 use berth_api::JsonExt;
 use serde_json::Value;
 
-use super::Strategy;
+use crate::strategy::Strategy;
 use crate::table::Column;
 use crate::validate::{Field, Problems};
 

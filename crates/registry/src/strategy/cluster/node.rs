@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use berth_api::{JsonExt, Time, check_label_key, check_label_value, find_condition, taint_key};
 use serde_json::{Value, json};
 
-use super::Strategy;
+use crate::strategy::Strategy;
 use crate::table::{Column, text_or};
 use crate::validate::{Field, Problems};
 
@@ -43,7 +43,7 @@ impl Strategy for Node {
                 problems.invalid(&taint, "taints must be unique by key and effect");
             }
         }
-        self.validate_status(&node.at("status"), problems);
+        self.validate_status(node, &Value::Null, problems);
     }
 
     fn validate_update(&self, node: &Field, old: &Value, problems: &mut Problems) {
@@ -54,9 +54,9 @@ impl Strategy for Node {
         }
     }
 
-    fn validate_status(&self, status: &Field, problems: &mut Problems) {
-        problems.non_negative_quantities(&status.at("capacity"));
-        problems.non_negative_quantities(&status.at("allocatable"));
+    fn validate_status(&self, node: &Field, _old: &Value, problems: &mut Problems) {
+        problems.non_negative_quantities(&node.at("status.capacity"));
+        problems.non_negative_quantities(&node.at("status.allocatable"));
     }
 
     fn keeps_status_on_create(&self) -> bool {

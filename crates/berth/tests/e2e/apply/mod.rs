@@ -1,0 +1,1 @@
+//! Server-side apply, and the clients that rely on it.

@@ -1,0 +1,1 @@
+//! Services, storage and the other kinds that run nothing.

@@ -1,0 +1,1 @@
+//! The same requests, sent to berth and to a real Kubernetes API server.

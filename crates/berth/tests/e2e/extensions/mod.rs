@@ -1,0 +1,1 @@
+//! Custom resources, webhooks, admission policies and aggregated APIs.

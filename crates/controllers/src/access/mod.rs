@@ -1,0 +1,7 @@
+//! Roles, credentials and quota.
+
+use berth_view::Decider;
+
+pub fn all() -> Vec<Box<dyn Decider>> {
+    Vec::new()
+}

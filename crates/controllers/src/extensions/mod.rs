@@ -1,0 +1,7 @@
+//! Custom resource definitions and aggregated APIs.
+
+use berth_view::Decider;
+
+pub fn all() -> Vec<Box<dyn Decider>> {
+    Vec::new()
+}

@@ -1,0 +1,12 @@
+//! What becomes of nodes that fail, and of their pods.
+
+mod health;
+mod taint_eviction;
+
+use std::time::Duration;
+
+use berth_view::Decider;
+
+pub fn all(grace: Duration) -> Vec<Box<dyn Decider>> {
+    vec![Box::new(health::NodeHealth::new(grace)), Box::new(taint_eviction::TaintEviction)]
+}
