@@ -133,6 +133,8 @@ async fn start_node(
     };
     // Kept, so that renaming the machine does not strand its pods.
     let name = data.read_or_create("node-name", || Ok(berth_node::host_name()))?;
+    berth_api::check_subdomain(name.trim())
+        .map_err(|why| anyhow!("the name in {} {why}", data.path().join("node-name").display()))?;
     let agent = Arc::new(Agent {
         client: registry.clone(),
         runtime,

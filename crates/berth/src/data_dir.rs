@@ -13,10 +13,14 @@ use rustix::process::{Flock, FlockType, Pid, fcntl_getlk};
 
 pub const VARIABLE: &str = "BERTH_DATA_DIR";
 
+/// An empty file that says the folder is berth's, so that berth never removes or overwrites somebody's own files.
+const MARKER: &str = "berth-data";
+const OWN_NAMES: [&str; 7] = ["authority.pem", "containers", "images", "kubeconfig", "lock", "node-name", "pods"];
+
 #[derive(clap::Args)]
 pub struct DataDirFlag {
-    /// Where the cluster keeps its data [default: /var/lib/berth as root, else ~/.local/share/berth]
-    #[arg(long, value_name = "DIR", env = VARIABLE)]
+    /// Where the cluster keeps its data [default: $BERTH_DATA_DIR, else /var/lib/berth as root, else ~/.local/share/berth]
+    #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
 }
 
@@ -26,8 +30,12 @@ impl DataDirFlag {
             let shared = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
             shared.or_else(|| Some(std::env::home_dir()?.join(".local/share")))
         };
-        match &self.data_dir {
-            Some(path) => Ok(path.clone()),
+        match self
+            .data_dir
+            .clone()
+            .or_else(|| std::env::var_os(VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from))
+        {
+            Some(path) => Ok(path),
             None if crate::is_root() => Ok("/var/lib/berth".into()),
             None => Ok(of_user().context("there is no home folder; pass --data-dir")?.join("berth")),
         }
@@ -45,11 +53,26 @@ impl DataDir {
     pub fn create(path: &Path) -> Result<Self> {
         let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
         created.with_context(|| format!("cannot create the data folder {}", path.display()))?;
-        Self::existing(path)
+        if let Some(data) = Self::existing(path)? {
+            return Ok(data);
+        }
+        let taken = OWN_NAMES.iter().find(|name| path.join(name).symlink_metadata().is_ok());
+        // Another berth may have marked it just now.
+        if let Some(name) = taken.filter(|_| !path.join(MARKER).exists()) {
+            bail!(
+                "{} is not a berth data folder, and already has {name:?} in it; pass another --data-dir",
+                path.display()
+            );
+        }
+        File::create(path.join(MARKER))
+            .with_context(|| format!("cannot write to the data folder {}", path.display()))?;
+        Ok(Self(path.canonicalize()?))
     }
 
-    pub fn existing(path: &Path) -> Result<Self> {
-        path.canonicalize().map(Self).with_context(|| format!("cannot open the data folder {}", path.display()))
+    /// `None` if berth has never kept data there.
+    pub fn existing(path: &Path) -> Result<Option<Self>> {
+        let open = || path.join(MARKER).try_exists()?.then(|| path.canonicalize().map(Self)).transpose();
+        open().with_context(|| format!("cannot open the data folder {}", path.display()))
     }
 
     pub fn path(&self) -> &Path {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use berth_node::Records;
 use berth_runtime::BuiltIn;
 use rustix::process::{Signal, kill_process};
 
@@ -23,11 +24,10 @@ pub struct Down {
 impl Down {
     pub fn run(self) -> Result<()> {
         let path = self.data.path()?;
-        if !path.try_exists().with_context(|| format!("cannot open the data folder {}", path.display()))? {
+        let Some(data) = DataDir::existing(&path)? else {
             note(format_args!("There is no cluster in {}.", path.display()));
             return Ok(());
-        }
-        let data = DataDir::existing(&path)?;
+        };
         ensure!(crate::is_root() || !data.containers().exists(), "stopping containers needs root");
         // A running agent would only start the containers again.
         if let Some(server) = data.holder()? {
@@ -37,6 +37,7 @@ impl Down {
             }
         }
         let _lock = data.lock()?;
+        note("Stopping the containers, each within its grace period");
         stop_containers(&data, true)?;
         note(format_args!("The cluster is down. Its data stays in {}.", data.path().display()));
         Ok(())
@@ -49,5 +50,10 @@ pub fn stop_containers(data: &DataDir, gracefully: bool) -> Result<()> {
         return Ok(());
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(BuiltIn::tear_down(&data.containers(), gracefully)).context("cannot stop the containers")
+    let (records, now) = (Records::open(data.pod_records())?, crate::real_clock().now());
+    // A pod that was being deleted keeps its deadline.
+    let patience = |uid: &str| {
+        if gracefully { records.kill_time(uid).map_or(Duration::MAX, |time| time.since(now)) } else { Duration::ZERO }
+    };
+    runtime.block_on(BuiltIn::tear_down(&data.containers(), patience)).context("cannot stop the containers")
 }

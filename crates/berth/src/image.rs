@@ -9,7 +9,7 @@ use berth_image::Images;
 use serde_json::{Value, json};
 
 use crate::data_dir::{DataDir, DataDirFlag};
-use crate::output::{say, table};
+use crate::output::{note, say, table};
 
 #[derive(clap::Subcommand)]
 pub enum Image {
@@ -58,13 +58,12 @@ fn import(images: &Images, path: &Path, name: Option<&str>) -> Result<()> {
 }
 
 fn list(path: &Path, as_json: bool) -> Result<()> {
-    let images = match path.try_exists() {
-        Ok(false) => Vec::new(),
-        _ => DataDir::existing(path)?
-            .images()
-            .list()
-            .with_context(|| format!("cannot list the images in {}", path.display()))?,
-    };
+    let listed = DataDir::existing(path)?.map_or(Ok(Vec::new()), |data| data.images().list());
+    let listed = listed.with_context(|| format!("cannot list the images in {}", path.display()))?;
+    let images: Vec<_> = listed
+        .into_iter()
+        .filter_map(|image| image.inspect_err(|error| note(format_args!("warning: {error}"))).ok())
+        .collect();
     if as_json {
         say(images
             .iter()

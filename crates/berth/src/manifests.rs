@@ -1,5 +1,6 @@
 //! `--manifests`: each object is applied by itself, and either exists afterwards or is reported by name.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -11,8 +12,6 @@ use serde_json::Value;
 
 use crate::output::note;
 
-const MAX_FOLDER_DEPTH: usize = 16;
-
 #[derive(Default)]
 pub struct Manifests {
     objects: Vec<(PathBuf, Value)>,
@@ -22,15 +21,20 @@ pub struct Manifests {
 impl Manifests {
     pub fn read(path: &Path) -> Result<Self> {
         let mut files = Vec::new();
-        find_files(path, 0, &mut files).with_context(|| format!("cannot read the manifests in {}", path.display()))?;
+        find_files(path, &mut BTreeSet::new(), &mut files)
+            .with_context(|| format!("cannot read the manifests in {}", path.display()))?;
         let mut manifests = Self::default();
         if files.is_empty() {
             manifests.unreadable.push(format!("{}: it has no .yaml, .yml or .json file", path.display()));
         }
         for file in files {
-            match std::fs::read(&file).map_err(|error| error.to_string()).and_then(|bytes| yaml::documents(&bytes)) {
-                Ok(documents) => documents.into_iter().for_each(|document| manifests.add(&file, document)),
-                Err(problem) => manifests.unreadable.push(format!("{}: {problem}", file.display())),
+            for document in std::fs::read(&file)
+                .map_or_else(|error| vec![Err(error.to_string())], |bytes| yaml::each_document(&bytes))
+            {
+                match document {
+                    Ok(document) => manifests.add(&file, document),
+                    Err(problem) => manifests.unreadable.push(format!("{}: {problem}", file.display())),
+                }
             }
         }
         Ok(manifests)
@@ -86,9 +90,13 @@ impl Manifests {
     }
 }
 
-fn find_files(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
-    if depth == 0 && !path.metadata()?.is_dir() {
+/// Links are followed, but no folder is read twice.
+fn find_files(path: &Path, seen: &mut BTreeSet<PathBuf>, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
+    if !path.metadata()?.is_dir() {
         files.push(path.into());
+        return Ok(());
+    }
+    if !seen.insert(path.canonicalize()?) {
         return Ok(());
     }
     let mut entries = std::fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
@@ -96,8 +104,8 @@ fn find_files(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> std::io::R
     for entry in
         entries.into_iter().filter(|entry| !entry.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b"."))
     {
-        if entry.is_dir() && depth < MAX_FOLDER_DEPTH {
-            find_files(&entry, depth + 1, files)?;
+        if entry.is_dir() {
+            find_files(&entry, seen, files)?;
         } else if entry
             .extension()
             .is_some_and(|found| ["yaml", "yml", "json"].iter().any(|it| found.eq_ignore_ascii_case(it)))

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -61,7 +62,7 @@ impl Up {
     }
 
     async fn serve(&self, data: &DataDir, manifests: Manifests) -> Result<ExitCode> {
-        let mut interrupts = Interrupts::new()?;
+        let mut interrupts = Interrupts::new(!self.command.is_empty())?;
         let default_listen = if self.command.is_empty() { "127.0.0.1:6443" } else { "127.0.0.1:0" };
         let listen = self.listen.clone().unwrap_or_else(|| default_listen.into());
         let settings = cluster::Settings { listen, with_node: !self.no_node, node_grace: self.node_grace };
@@ -114,7 +115,7 @@ async fn run_command(
             }
             signal = interrupts.next() => {
                 // A terminal sends its own signals to the command too.
-                let is_from_terminal = signal != Signal::TERM && std::io::IsTerminal::is_terminal(&std::io::stdin());
+                let is_from_terminal = [Signal::INT, Signal::QUIT].contains(&signal) && std::io::IsTerminal::is_terminal(&std::io::stdin());
                 let pid = child.id().and_then(|id| Pid::from_raw(id as i32)).filter(|_| !is_from_terminal);
                 pid.map(|pid| kill_process(pid, signal));
             }
@@ -131,23 +132,25 @@ fn shell_quoted(text: &str) -> String {
     if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
-struct Interrupts {
-    interrupt: unix::Signal,
-    terminate: unix::Signal,
-}
+struct Interrupts(Vec<(Signal, unix::Signal)>);
 
 impl Interrupts {
-    fn new() -> std::io::Result<Self> {
-        Ok(Self {
-            interrupt: unix::signal(SignalKind::interrupt())?,
-            terminate: unix::signal(SignalKind::terminate())?,
-        })
+    /// With something to clean up, every signal that would end the process is caught. Otherwise `nohup` keeps its say.
+    fn new(must_clean_up: bool) -> std::io::Result<Self> {
+        let signals = &[Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT][..if must_clean_up { 4 } else { 2 }];
+        signals
+            .iter()
+            .map(|signal| Ok((*signal, unix::signal(SignalKind::from_raw(signal.as_raw()))?)))
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 
     async fn next(&mut self) -> Signal {
-        tokio::select! {
-            _ = self.interrupt.recv() => Signal::INT,
-            _ = self.terminate.recv() => Signal::TERM,
-        }
+        std::future::poll_fn(|context| {
+            let arrived =
+                self.0.iter_mut().find_map(|(signal, stream)| stream.poll_recv(context).is_ready().then_some(*signal));
+            arrived.map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
     }
 }

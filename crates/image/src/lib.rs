@@ -94,12 +94,12 @@ impl Images {
     }
 
     /// Sorted by name.
-    pub fn list(&self) -> io::Result<Vec<Image>> {
+    pub fn list(&self) -> io::Result<Vec<io::Result<Image>>> {
         let mut images = match std::fs::read_dir(self.root.join("names")) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            entries => entries?.map(|entry| read(&entry?.path())).collect::<io::Result<_>>()?,
+            entries => entries?.map(|entry| read(&entry?.path())).collect(),
         };
-        images.sort_by(|one, other| one.name.cmp(&other.name));
+        images.sort_by_key(|image| image.as_ref().ok().map(|image| image.name.clone()));
         Ok(images)
     }
 
@@ -131,5 +131,6 @@ impl Images {
 }
 
 fn read(path: &Path) -> io::Result<Image> {
-    Ok(serde_json::from_slice(&std::fs::read(path)?)?)
+    let damaged = |_| io::Error::other(format!("{} is damaged; import its image again", path.display()));
+    serde_json::from_slice(&std::fs::read(path)?).map_err(damaged)
 }

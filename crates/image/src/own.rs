@@ -20,7 +20,10 @@ impl Images {
     pub fn ensure_own(&self) -> Result<(), Error> {
         let metadata = fs::metadata(EXECUTABLE)?;
         let id = digest::of(format!("{} {} {}", metadata.len(), metadata.mtime(), metadata.mtime_nsec()).as_bytes());
-        if self.find(OWN_IMAGE)?.is_some_and(|image| image.id == id) {
+        if self
+            .find(OWN_IMAGE)?
+            .is_some_and(|image| image.id == id && self.layer_folders(&image).iter().all(|layer| layer.exists()))
+        {
             return Ok(());
         }
         let scratch = tempfile::tempdir_in(self.folder("scratch")?)?;

@@ -89,7 +89,7 @@ impl Container {
     }
 
     pub fn has_succeeded(&self) -> bool {
-        matches!(&self.state, State::Ended(run) if run.exit.code == 0)
+        matches!(&self.state, State::Ended(run) if run.exit.is_success())
     }
 
     /// The run before `id`, by `back` runs.
@@ -99,7 +99,9 @@ impl Container {
 
     /// Moves on to the next run: at once the first time, then after longer and longer pauses.
     pub fn restart_after(&mut self, run: Run) {
-        if run.started.as_ref().is_some_and(|started| run.exit.at.since(started.at).as_secs() >= HEALTHY_RUN_SECONDS) {
+        let was_healthy =
+            run.started.as_ref().is_some_and(|started| run.exit.at.since(started.at).as_secs() >= HEALTHY_RUN_SECONDS);
+        if was_healthy || run.exit.fault == Some(Fault::Interrupted) {
             self.crashes = 0;
         }
         self.crashes = self.crashes.saturating_add(1);

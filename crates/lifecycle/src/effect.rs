@@ -67,6 +67,10 @@ pub struct Exit {
 }
 
 impl Exit {
+    pub(crate) fn is_success(&self) -> bool {
+        self.code == 0 && self.fault.is_none()
+    }
+
     pub fn lost(at: Time) -> Self {
         Self { at, code: 137, fault: Some(Fault::Lost) }
     }

@@ -18,6 +18,8 @@ pub enum Fault {
     OutOfMemory,
     /// It vanished without an exit code, as after a reboot.
     Lost,
+    /// `berth down` stopped it.
+    Interrupted,
     /// The process could not be set up.
     StartFailed(String),
     /// The node could not prepare for it, and will try again.
@@ -37,6 +39,7 @@ impl Fault {
             Self::NoCommand | Self::Node(_) => "CreateContainerError",
             Self::CommandNotRunnable(_) | Self::StartFailed(_) => "StartError",
             Self::MemoryLimitAtStart | Self::OutOfMemory => "OOMKilled",
+            Self::Interrupted => "Terminated",
             Self::Lost => "ContainerStatusUnknown",
         }
     }
@@ -72,6 +75,7 @@ impl Fault {
                 )
             }
             (Self::Lost, _) => format!("container {name} ended without an exit code; the machine may have restarted"),
+            (Self::Interrupted, _) => format!("container {name} was stopped because its node was shut down"),
             (Self::StartFailed(why), _) => format!("container {name} could not be set up: {why}"),
         }
     }

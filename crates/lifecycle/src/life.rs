@@ -84,9 +84,8 @@ impl Life {
         }
     }
 
-    /// Forgets the effects that were in flight when the agent stopped, and names the runs that may exist.
-    ///
-    /// For each of those that does, `observe` must hear that it started or exited before the next `step`.
+    /// Forgets the effects that were in flight when the agent stopped, and names the runs that may exist, each with
+    /// whether it was known to be running. `observe` must hear what became of them before the next `step`.
     pub fn resume(&mut self) -> Vec<(usize, ContainerId, bool)> {
         if self.sandbox != Sandbox::Removed {
             self.sandbox = Sandbox::Waiting(Delay::default());
@@ -110,6 +109,11 @@ impl Life {
 
     pub fn is_cleaned_up(&self) -> bool {
         self.sandbox == Sandbox::Removed
+    }
+
+    /// When the grace period ends, if the pod is being stopped.
+    pub fn kill_time(&self) -> Option<Time> {
+        if let Stage::Stopping { kill_at } = self.stage { Some(kill_at) } else { None }
     }
 
     pub fn address(&self) -> Option<IpAddr> {
@@ -184,7 +188,7 @@ impl Life {
         };
         let wants_another_run = match pod.spec.restart_policy {
             RestartPolicy::Always if index >= pod.init_count => true,
-            RestartPolicy::Always | RestartPolicy::OnFailure => exit.code != 0,
+            RestartPolicy::Always | RestartPolicy::OnFailure => !exit.is_success(),
             RestartPolicy::Never => false,
         };
         if self.stage != Stage::Live || !(wants_another_run || was_replaced) {

@@ -1,6 +1,8 @@
 //! Serves container logs.
 
 use std::collections::VecDeque;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -27,11 +29,13 @@ impl NodeStreams for Agent {
         let life = self.records.load(&request.pod_uid).ok_or("the pod is waiting to start".to_owned());
         let id = life.and_then(|life| life.logged_run(&request.container, request.previous));
         let id = id.map_err(|why| Reason::BadRequest.because(why))?;
+        let path = self.runtime.log_file(&id);
         // A run that failed to start has no file.
-        let Ok(file) = File::open(self.runtime.log_file(&id)).await else { return Ok(stream::empty().boxed()) };
+        let Ok(file) = File::open(&path).await else { return Ok(stream::empty().boxed()) };
         let runtime = self.runtime.clone();
         let mut reader = Reader {
             file: BufReader::with_capacity(CHUNK_BYTES, file),
+            path,
             record: Vec::new(),
             is_mid_line: false,
             bytes_left: request.limit_bytes.unwrap_or(usize::MAX),
@@ -48,6 +52,7 @@ impl NodeStreams for Agent {
 
 struct Reader {
     request: LogRequest,
+    path: PathBuf,
     file: BufReader<File>,
     /// What has been read of the next record.
     record: Vec<u8>,
@@ -82,6 +87,9 @@ impl Reader {
         let mut chunk = Vec::new();
         while chunk.len() < CHUNK_BYTES.min(self.bytes_left) {
             self.file.read_until(b'\n', &mut self.record).await.ok()?;
+            if !self.record.ends_with(b"\n") && self.request.follow {
+                self.cross_rotation().await.ok();
+            }
             if self.record.ends_with(b"\n") {
                 self.render(&mut chunk);
             } else if let Some(exit) = self.exit.as_mut().filter(|_| chunk.is_empty()) {
@@ -95,6 +103,17 @@ impl Reader {
         chunk.truncate(self.bytes_left);
         self.bytes_left -= chunk.len();
         (!chunk.is_empty()).then(|| chunk.into())
+    }
+
+    /// Reads on, from the next file if this one has been rotated away and has nothing left.
+    async fn cross_rotation(&mut self) -> std::io::Result<()> {
+        let next = File::open(&self.path).await?;
+        if next.metadata().await?.ino() != self.file.get_ref().metadata().await?.ino()
+            && self.file.fill_buf().await?.is_empty()
+        {
+            self.file = BufReader::with_capacity(CHUNK_BYTES, next);
+        }
+        self.file.read_until(b'\n', &mut self.record).await.map(drop)
     }
 
     fn render(&mut self, chunk: &mut Vec<u8>) {

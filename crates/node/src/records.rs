@@ -4,6 +4,7 @@
 
 use std::fs;
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use berth_lifecycle::Life;
@@ -14,7 +15,11 @@ pub struct Records {
 
 impl Records {
     pub fn open(folder: PathBuf) -> io::Result<Self> {
-        fs::create_dir_all(&folder).map(|()| Self { folder })
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).map(|()| Self { folder })
+    }
+
+    pub fn kill_time(&self, uid: &str) -> Option<berth_api::Time> {
+        self.load(uid)?.kill_time()
     }
 
     pub(crate) fn uids(&self) -> Vec<String> {

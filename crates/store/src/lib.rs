@@ -30,7 +30,7 @@ pub enum Error {
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
-    #[error("{} is damaged ({reason}) and was left as it is; restore a copy, or move it away to start empty", path.display())]
+    #[error("{} is damaged ({reason}) and was left as it is; restore a copy, or move it and its side files away to start empty", path.display())]
     Damaged { path: PathBuf, reason: String },
     #[error("{} has format {found}, and this berth reads up to {}; use a newer berth", path.display(), sqlite::FORMAT)]
     Newer { path: PathBuf, found: i64 },

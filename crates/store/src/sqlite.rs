@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
@@ -53,16 +53,30 @@ impl From<rusqlite::Error> for Fault {
 
 pub fn open(path: &Path) -> Result<(Arc<State>, Sqlite), OpenError> {
     let unusable = |reason: String| OpenError::Unusable { path: path.into(), reason };
-    if !path.try_exists().map_err(|error| unusable(error.to_string()))? {
-        create(path).map_err(|error| unusable(error.to_string()))?;
+    let damaged = |reason: String| OpenError::Damaged { path: path.into(), reason };
+    let [log_path, mark_path] = ["-wal", "-mark"].map(|suffix| PathBuf::from(format!("{}{suffix}", path.display())));
+    match path.try_exists().map_err(|error| unusable(error.to_string()))? {
+        false if log_path.exists() || mark_path.exists() => {
+            return Err(damaged("it is missing, but its side files are there".into()));
+        }
+        false => create(path).map_err(|error| unusable(error.to_string()))?,
+        true => {}
     }
-    let (connection, state) = connect(path).map_err(|fault| match fault {
+    let acknowledged =
+        std::fs::read(&mark_path).ok().and_then(|bytes| bytes.try_into().ok()).map_or(0, Revision::from_le_bytes);
+    let (connection, state) = connect(path, acknowledged).map_err(|fault| match fault {
         Fault::Sql(error) => unusable(error.to_string()),
-        Fault::Damaged(reason) => OpenError::Damaged { path: path.into(), reason },
+        Fault::Damaged(reason) => damaged(reason),
         Fault::Newer(found) => OpenError::Newer { path: path.into(), found },
     })?;
     let (state, (sender, requests)) = (Arc::new(state), mpsc::channel());
-    let mut writer = Writer { connection, state: state.clone() };
+    let mark = File::options()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(mark_path)
+        .map_err(|error| unusable(error.to_string()))?;
+    let mut writer = Writer { connection, mark, state: state.clone() };
     let thread = std::thread::Builder::new().name("store".into()).spawn(move || {
         while let Ok(first) = requests.recv() {
             writer.commit_together([first].into_iter().chain(requests.try_iter()).take(MAX_BATCH));
@@ -84,7 +98,7 @@ fn create(path: &Path) -> Result<(), Box<dyn std::error::Error>> {
     Ok(std::fs::rename(staged, path)?)
 }
 
-fn connect(path: &Path) -> Result<(Connection, State), Fault> {
+fn connect(path: &Path, acknowledged: Revision) -> Result<(Connection, State), Fault> {
     let connection = Connection::open(path)?;
     // A file that is refused must stay as it is, and closing would fold the log into it.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
@@ -95,6 +109,12 @@ fn connect(path: &Path) -> Result<(Connection, State), Fault> {
         _ => return Err(Fault::Damaged("it is empty, or not a berth database".into())),
     }
     let state = State::new(number("SELECT revision FROM latest")? as Revision, load(&connection)?);
+    if state.revision() < acknowledged {
+        let (found, accept) = (state.revision(), "remove the -mark file to go on without the rest");
+        return Err(Fault::Damaged(format!(
+            "it ends at revision {found}, but {acknowledged} was acknowledged; {accept}"
+        )));
+    }
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     Ok((connection, state))
@@ -124,6 +144,8 @@ fn checksum_of(resource: &str, json: &[u8]) -> u32 {
 
 struct Writer {
     connection: Connection,
+    /// The latest revision, kept apart because SQLite silently drops a damaged log. It may lag, so it needs no sync.
+    mark: File,
     state: Arc<State>,
 }
 
@@ -175,7 +197,9 @@ impl Writer {
             }
         }
         transaction.prepare_cached("UPDATE latest SET revision = ?")?.execute([*latest as i64])?;
-        transaction.commit()
+        transaction.commit()?;
+        self.mark.write_all_at(&latest.to_le_bytes(), 0).ok();
+        Ok(())
     }
 }
 

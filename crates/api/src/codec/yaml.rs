@@ -1,6 +1,6 @@
 //! Reads YAML as Kubernetes does: version 1.1 scalars, anchors and merge keys. JSON is read too.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::{Map, Value, json};
@@ -10,12 +10,47 @@ use crate::JsonExt;
 
 /// The documents of a file, without the empty ones.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
-    let text = to_text(bytes)?;
+    read(&to_text(bytes)?, 0, false)
+}
+
+/// Reads each document by itself, so that a broken one hides no other. A repeated key is an error here: it is most
+/// often a forgotten `---`, and would lose an object.
+pub fn each_document(bytes: &[u8]) -> Vec<Result<Value, String>> {
+    let text = match to_text(bytes) {
+        Ok(text) => text,
+        Err(problem) => return vec![Err(problem.into())],
+    };
+    let mut parts = vec![(0, String::new())];
+    for (number, line) in text.split_inclusive('\n').enumerate() {
+        let starts_document =
+            line.strip_prefix("---").is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace));
+        match parts.last_mut() {
+            // A directive belongs to the document after it.
+            Some((_, part)) if !starts_document || part.starts_with('%') && !part.contains("\n---") => {
+                part.push_str(line)
+            }
+            _ => parts.push((number, line.into())),
+        }
+    }
+    let outcomes = parts.iter().map(|(lines_before, part)| read(part, *lines_before, true));
+    outcomes
+        .flat_map(|outcome| outcome.map_or_else(|problem| vec![Err(problem)], |all| all.into_iter().map(Ok).collect()))
+        .collect()
+}
+
+fn read(text: &str, lines_before: usize, refuses_repeats: bool) -> Result<Vec<Value>, String> {
     // JSON allows tabs and escapes that YAML does not.
-    if let Ok(documents) = serde_json::Deserializer::from_str(&text).into_iter().collect() {
+    if let Ok(documents) = serde_json::Deserializer::from_str(text).into_iter().collect() {
         return Ok(documents);
     }
-    let mut reader = Reader { parser: Parser::new_from_str(&text), anchors: BTreeMap::new(), copied_bytes: 0, line: 0 };
+    let mut reader = Reader {
+        parser: Parser::new_from_str(text),
+        anchors: BTreeMap::new(),
+        copied_bytes: 0,
+        line: 0,
+        lines_before,
+        refuses_repeats,
+    };
     let mut documents = Vec::new();
     loop {
         match reader.next()? {
@@ -44,16 +79,18 @@ struct Reader<'a> {
     /// Aliases can grow a document exponentially, so what they copy is counted.
     copied_bytes: usize,
     line: usize,
+    lines_before: usize,
+    refuses_repeats: bool,
 }
 
 impl<'a> Reader<'a> {
     fn next(&mut self) -> Result<Event<'a>, String> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => {
-                self.line = span.start.line();
+                self.line = self.lines_before + span.start.line();
                 Ok(event)
             }
-            Some(Err(error)) => Err(format!("line {}: {}", error.marker().line(), error.info())),
+            Some(Err(error)) => Err(format!("line {}: {}", self.lines_before + error.marker().line(), error.info())),
             None => Ok(Event::StreamEnd),
         }
     }
@@ -104,13 +141,18 @@ impl<'a> Reader<'a> {
     }
 
     fn mapping(&mut self, level: usize) -> Result<Value, String> {
-        let mut entries = Map::new();
+        let (mut entries, mut own_keys) = (Map::new(), BTreeSet::new());
         loop {
             let key = match self.next()? {
                 Event::MappingEnd => return Ok(entries.into()),
                 Event::Scalar(text, ScalarStyle::Plain, ..) if text == "<<" => None,
                 event => Some(self.node(event, level)?),
             };
+            if let Some(key) = key.as_ref().filter(|key| self.refuses_repeats && !own_keys.insert(key.to_string())) {
+                return Err(
+                    self.error(&format!("the key {key} is there twice; is a `---` missing between two objects?"))
+                );
+            }
             let event = self.next()?;
             match (key, self.node(event, level)?) {
                 (None, merged) => {

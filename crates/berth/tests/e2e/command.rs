@@ -22,7 +22,7 @@ fn assert_one_line(command: &mut Command, words: &str) {
 #[test]
 fn the_example_runs_in_a_throw_away_cluster_that_leaves_nothing() {
     let Some(()) = isolate() else { return };
-    let script = r#"test -f "$KUBECONFIG" && echo "$BERTH_DATA_DIR" && exit 42"#;
+    let script = r#"test -f "$KUBECONFIG" && echo "$BERTH_DATA_DIR" && trap 'kill $!; exit 42' HUP && { sleep 60 & kill -HUP $PPID; wait; }"#;
     let output = berth().args(["up", "--manifests", EXAMPLE, "--", "sh", "-c", script]).output().unwrap();
     let progress = String::from_utf8_lossy(&output.stderr);
     assert_eq!(output.status.code(), Some(42), "{progress}");
@@ -40,10 +40,21 @@ fn each_manifest_object_exists_or_is_reported() {
 - {apiVersion: example.test/v1, kind: Widget, metadata: {name: odd}}
 - {apiVersion: v1, kind: Namespace, metadata: {name: team}}";
     fs::write(folder.path().join("list.yaml"), list).unwrap();
-    fs::write(folder.path().join("broken.yaml"), "a: [").unwrap();
+    fs::write(
+        folder.path().join("broken.yaml"),
+        "a: [\n---\n{apiVersion: v1, kind: Secret, metadata: {name: s}}\n---\nkind: A\nkind: B",
+    )
+    .unwrap();
     let cluster = Cluster::start(&["--no-node", "--manifests", folder.path().to_str().unwrap()]);
     assert!(cluster.exists("/api/v1/namespaces/team/configmaps/good"));
-    for words in ["broken.yaml: line", "ConfigMap typo", "did you mean \"data\"", "Widget odd", "Applied 2 of 4"] {
+    for words in [
+        "broken.yaml: line",
+        "ConfigMap typo",
+        "did you mean \"data\"",
+        "Widget odd",
+        "line 6: the key \"kind\"",
+        "Applied 3 of 5",
+    ] {
         assert!(cluster.log().contains(words), "{words:?} is not in {}", cluster.log());
     }
 }
@@ -79,6 +90,14 @@ fn a_busy_port_and_a_locked_or_unwritable_folder_each_give_one_line() {
         "port is in use",
     );
     assert_one_line(berth().args(UP).args(["--data-dir", "/proc/berth"]), "cannot create the data folder");
+}
+
+#[test]
+fn a_folder_with_somebody_elses_files_is_refused() {
+    let folder = TempDir::new().unwrap();
+    fs::create_dir_all(folder.path().join("containers/web")).unwrap();
+    assert_one_line(berth().args(UP).arg("--data-dir").arg(folder.path()), "is not a berth data folder");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn the_security_context_is_enforced_or_the_pod_does_not_start() {
         "capabilities": {"drop": ["ALL"], "add": ["KILL"]},
     });
     let args = ["--exit=0", "--print=/proc/self/status", "--print=/proc/mounts"];
-    run_once(&cluster, "locked", json!({"securityContext": context, "args": args}));
+    run_once(&cluster, "locked", json!({"securityContext": context, "args": args, "workingDir": "/not/in/the/image"}));
     let log = cluster.get(&format!("{PODS}/locked/log"));
     for line in [
         "\nPid: 1\n",

@@ -30,6 +30,21 @@ fn every_acknowledged_write_survives_kill_9() {
 }
 
 #[test]
+fn a_damaged_log_is_noticed_and_not_dropped() {
+    let mut cluster = Cluster::control_plane();
+    cluster.create(CONFIG_MAPS, named("precious"));
+    cluster.kill();
+    let path = cluster.data_dir().join("berth.db-wal");
+    let mut log = std::fs::read(&path).unwrap();
+    log[200] ^= 0xff;
+    std::fs::write(&path, &log).unwrap();
+    assert!(
+        stderr_of(&mut cluster.command(&["up", "--no-node", "--listen", "127.0.0.1:0"])).contains("was acknowledged")
+    );
+    assert!(std::fs::read(&path).unwrap() == log);
+}
+
+#[test]
 fn running_containers_are_adopted_after_kill_9() {
     let Some(mut cluster) = Cluster::with_node() else { return };
     let (path, before) = cluster.run_pod("web", plain_spec());
@@ -60,7 +75,8 @@ fn a_kill_in_the_middle_of_starting_runs_each_container_once() {
 #[test]
 fn down_undoes_everything_and_up_brings_the_pods_back() {
     let Some(mut cluster) = Cluster::with_node() else { return };
-    let (path, _) = cluster.run_pod("web", spec(json!({}), json!({"terminationGracePeriodSeconds": 3600})));
+    let (path, _) = cluster
+        .run_pod("web", spec(json!({}), json!({"terminationGracePeriodSeconds": 3600, "restartPolicy": "OnFailure"})));
     assert!(cluster.command(&["down"]).output().unwrap().status.success());
     assert_eq!(berth_links(), 0);
     assert!(
@@ -69,6 +85,6 @@ fn down_undoes_everything_and_up_brings_the_pods_back() {
 
     cluster.restart();
     let back = cluster.wait(&path, "runs again", |pod| main_container(pod)["restartCount"] == 1 && is_ready(pod));
-    assert_eq!(main_container(&back)["lastState"]["terminated"]["reason"].text(), "Completed");
+    assert_eq!(main_container(&back)["lastState"]["terminated"]["reason"].text(), "Terminated");
     assert_eq!(greeting_of(&back), "Hello from web");
 }

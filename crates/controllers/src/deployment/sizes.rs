@@ -29,10 +29,10 @@ impl Rollout<'_> {
     fn scaled(&self) -> Sizes {
         let mut sizes: Vec<_> = self.sets().map(|set| set.size).collect();
         let current: i64 = sizes.iter().sum();
+        let is_split = sizes.iter().filter(|size| **size > 0).count() > 1 && self.replicas > 0;
         if self.new.as_ref().is_some_and(|new| new.size == self.replicas && new.available == self.replicas) {
             sizes[..self.old.len()].fill(0);
-        } else if self.sets().any(|set| set.size > 0 && set.sized_for() != Some(self.replicas)) || current == 0 {
-            let is_split = sizes.iter().filter(|size| **size > 0).count() > 1 && self.replicas > 0;
+        } else if !is_split || self.sets().any(|set| set.size > 0 && set.sized_for() != Some(self.replicas)) {
             let total = self.replicas + if is_split { self.max_surge } else { 0 };
             let largest = (0..sizes.len()).max_by_key(|index| sizes[*index]);
             sizes.iter_mut().for_each(|size| *size = size.saturating_mul(total) / current.max(1));

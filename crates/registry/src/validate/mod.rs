@@ -17,8 +17,8 @@ pub use pod::pod_spec;
 
 /// A value that knows where it is. An absent one is null.
 pub struct Field<'a> {
-    value: &'a Value,
-    path: String,
+    pub value: &'a Value,
+    pub path: String,
 }
 
 impl<'a> Field<'a> {
@@ -70,7 +70,7 @@ pub struct Problems {
 type Syntax = Result<(), &'static str>;
 
 impl Problems {
-    fn add(&mut self, field: &Field, reason: &'static str, message: String) {
+    pub fn add(&mut self, field: &Field, reason: &'static str, message: String) {
         self.causes.push(Cause { reason, field: field.path.clone(), message });
     }
 

@@ -8,7 +8,7 @@ use berth_api::stable_hash;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{subfolders, unless_missing};
+use super::{identity, subfolders, unless_missing};
 
 const MOUNT: &str = "/sys/fs/cgroup";
 const REMOVAL_TRIES: u32 = 500;
@@ -23,7 +23,7 @@ pub fn is_unified() -> bool {
 
 impl Cgroup {
     pub fn of_node(root: &Path) -> Self {
-        Self(format!("berth-{:08x}", stable_hash(root.as_os_str().as_encoded_bytes()) as u32).into())
+        Self(format!("berth-{:08x}", stable_hash(identity(root)) as u32).into())
     }
 
     /// `folder` is `ROOT/POD/RUN`.

@@ -9,8 +9,10 @@ mod teardown;
 
 use std::io;
 use std::net::IpAddr;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use berth_api::{Clock, architecture};
@@ -51,15 +53,23 @@ fn subfolders(folder: &Path) -> Vec<PathBuf> {
     entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()).collect()
 }
 
+/// Tells this node's bridge and cgroups from others on the machine. It follows a folder that is moved, but not a copy.
+fn identity(root: &Path) -> String {
+    root.metadata()
+        .map(|folder| format!("{} {} {:?}", folder.dev(), folder.ino(), folder.created().ok()))
+        .unwrap_or_default()
+}
+
 fn pod_uids(root: &Path) -> Vec<String> {
     subfolders(root).iter().filter_map(|folder| Some(folder.file_name()?.to_str()?.to_owned())).collect()
 }
 
 impl BuiltIn {
-    /// `root` is an absolute path that also tells this node's bridge and cgroups from others on the machine.
+    /// `root` is an absolute path.
     pub async fn open(root: PathBuf, images: Images, clock: Clock) -> io::Result<Self> {
-        std::fs::create_dir_all(&root)?;
-        let bridge = Bridge::open(&root.to_string_lossy()).await.map_err(io::Error::other)?;
+        // It holds the containers' environments, and so Secrets.
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&root)?;
+        let bridge = Bridge::open(&identity(&root)).await.map_err(io::Error::other)?;
         for uid in pod_uids(&root) {
             PodFolder::new(&root, &uid).live_address().into_iter().for_each(|address| bridge.reserve(&uid, address));
         }
@@ -138,6 +148,9 @@ impl Runtime for BuiltIn {
     async fn start(&self, launch: Launch) -> Result<Started, Fault> {
         let (folder, image) = (self.run_folder(&launch.id), self.image(&launch.image).await?);
         let plan = Plan { layers: self.images.layer_folders(&image), image, launch };
+        if !plan.layers.iter().all(|layer| layer.exists()) {
+            return Err(Fault::ImageUnusable("has lost a layer, and must be imported again".into()));
+        }
         let _turn = self.starts.acquire().await;
         self.spawn_shim(&folder, plan)
             .await
@@ -186,7 +199,7 @@ impl Runtime for BuiltIn {
 
     async fn discard_pod(&self, pod_uid: &str) {
         let folder = PodFolder::new(&self.root, pod_uid);
-        report("stop a pod", teardown::stop_pod(&folder, false).await);
+        report("stop a pod", teardown::stop_pod(&folder, Duration::ZERO).await);
         report("remove a pod's files", blocking(move || remove_tree(folder.path())).await);
         self.bridge.release(pod_uid);
     }

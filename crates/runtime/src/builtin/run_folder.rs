@@ -2,12 +2,12 @@
 //!
 //! A shim outlives upgrades, so these files and bytes may gain fields but never change meaning:
 //!
-//! - `plan.json` is written by the agent, and `start.json` and `exit.json` by the shim.
+//! - `plan.json` is written by the agent, `start.json` and `exit.json` by the shim, and `interrupted` by `berth down`.
 //! - On `control`, the shim greets each connection with one byte once `start.json` is there, reads one byte for each
 //!   signal, and closes once `exit.json` is there. So nobody needs a process ID, which might have been reused.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
@@ -74,11 +74,19 @@ impl RunFolder {
     }
 
     pub fn record_start(&self, outcome: Result<&Started, &Fault>) -> io::Result<()> {
+        // Room for the exit is taken now, in case the disk is full by then.
+        fs::write(self.0.join("room"), [b' '; 512])?;
         self.write("start.json", &outcome)
     }
 
     pub fn record_exit(&self, exit: &Exit) -> io::Result<()> {
-        self.write("exit.json", exit)
+        File::options().write(true).open(self.0.join("room"))?.write_all(&serde_json::to_vec(exit)?)?;
+        fs::rename(self.0.join("room"), self.0.join("exit.json"))
+    }
+
+    /// Notes that the coming exit is not the container's own doing.
+    pub fn record_interruption(&self) {
+        File::create(self.0.join("interrupted")).ok();
     }
 
     /// `None` if there is no shim and no word from one.
@@ -102,7 +110,8 @@ impl RunFolder {
         while let Some(mut stream) = self.connect().await {
             drop(stream.read_u8().await);
         }
-        self.read("exit.json").ok()
+        let interruption = self.0.join("interrupted").exists().then_some(Fault::Interrupted);
+        self.read("exit.json").ok().map(|exit: Exit| Exit { fault: interruption.or(exit.fault), ..exit })
     }
 
     /// `None` only when the shim is gone: running out of descriptors must not pass for that.

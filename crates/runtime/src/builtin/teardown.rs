@@ -11,33 +11,39 @@ use futures_util::future::join_all;
 use super::cgroup::Cgroup;
 use super::run_folder::RunFolder;
 use super::sandbox::PodFolder;
-use super::{BuiltIn, blocking, pod_uids, subfolders};
+use super::{BuiltIn, blocking, identity, pod_uids, subfolders};
 
 impl BuiltIn {
     /// Stops every container under `root`, and undoes its mounts, links and cgroups. Logs and exit codes stay.
-    pub async fn tear_down(root: &Path, gracefully: bool) -> io::Result<()> {
+    ///
+    /// A container gets its grace period, or its pod's `patience` if that is shorter.
+    pub async fn tear_down(root: &Path, patience: impl Fn(&str) -> Duration) -> io::Result<()> {
         let uids = pod_uids(root);
         let stopped =
-            join_all(uids.iter().map(async |uid| stop_pod(&PodFolder::new(root, uid), gracefully).await)).await;
-        Bridge::remove(&root.to_string_lossy(), &uids).await.map_err(io::Error::other)?;
+            join_all(uids.iter().map(async |uid| stop_pod(&PodFolder::new(root, uid), patience(uid)).await)).await;
+        Bridge::remove(&identity(root), &uids).await.map_err(io::Error::other)?;
         stopped.into_iter().collect::<io::Result<()>>()?;
         Cgroup::of_node(root).destroy()
     }
 }
 
-pub async fn stop_pod(pod: &PodFolder, gracefully: bool) -> io::Result<()> {
+pub async fn stop_pod(pod: &PodFolder, patience: Duration) -> io::Result<()> {
     let runs: Vec<_> =
         subfolders(pod.path()).into_iter().filter(|path| path.extension().is_some()).map(RunFolder::at).collect();
-    join_all(runs.iter().map(|run| stop_run(run, gracefully))).await;
+    join_all(runs.iter().map(|run| stop_run(run, patience))).await;
     let pod = pod.clone();
     blocking(move || runs.iter().try_for_each(|run| Cgroup::of_run(run.path()).destroy()).and_then(|()| pod.release()))
         .await
 }
 
-async fn stop_run(run: &RunFolder, gracefully: bool) {
-    if let Some(plan) = gracefully.then(|| run.plan().ok()).flatten() {
+async fn stop_run(run: &RunFolder, patience: Duration) {
+    if !run.is_live().await {
+        return;
+    }
+    run.record_interruption();
+    if let Some(plan) = run.plan().ok().filter(|_| !patience.is_zero()) {
         run.signal(Signal::Stop).await;
-        let grace = Duration::from_secs(plan.launch.grace_seconds.unsigned_abs());
+        let grace = Duration::from_secs(plan.launch.grace_seconds.unsigned_abs()).min(patience);
         drop(tokio::time::timeout(grace, run.await_exit()).await);
     }
     run.signal(Signal::Kill).await;

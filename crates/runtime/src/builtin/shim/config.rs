@@ -1,7 +1,7 @@
 //! The OCI runtime configuration of a container.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use berth_api::JsonExt;
 use berth_lifecycle::{Fault, Launch, Security};
@@ -33,8 +33,6 @@ pub fn build(folder: &Path, plan: &Plan, account: &Account) -> Result<(Value, St
     let (launch, pod) = (&plan.launch, folder.parent().unwrap_or(folder));
     let arguments = arguments(plan);
     let program = arguments.first().ok_or(Fault::NoCommand)?.clone();
-    let folders = [&launch.working_dir, &plan.image.defaults.working_dir];
-    let working_dir = Path::new("/").join(folders.into_iter().flatten().next().map_or("", String::as_str));
     let bounding = capability_names(&launch.security)?;
     let shared =
         NAMESPACES.map(|name| json!({"type": if name == "net" { "network" } else { name }, "path": pod.join(name)}));
@@ -45,7 +43,7 @@ pub fn build(folder: &Path, plan: &Plan, account: &Account) -> Result<(Value, St
         "process": {
             "args": arguments,
             "env": environment(plan, account),
-            "cwd": working_dir,
+            "cwd": working_dir(plan),
             "user": {"uid": account.user, "gid": account.group, "additionalGids": account.groups},
             "capabilities": {"bounding": bounding, "effective": bounding, "permitted": bounding, "inheritable": [], "ambient": []},
             "noNewPrivileges": launch.security.no_new_privileges,
@@ -61,6 +59,11 @@ pub fn build(folder: &Path, plan: &Plan, account: &Account) -> Result<(Value, St
         },
     });
     Ok((config, program))
+}
+
+pub fn working_dir(plan: &Plan) -> PathBuf {
+    let choices = [&plan.launch.working_dir, &plan.image.defaults.working_dir];
+    Path::new("/").join(choices.into_iter().flatten().next().map_or("", String::as_str))
 }
 
 /// A command replaces both the image's entrypoint and its arguments.

@@ -14,6 +14,7 @@ use libcontainer::workload::default::DefaultExecutor;
 use libcontainer::workload::{Executor, ExecutorError, ExecutorValidationError};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::{SigHandler, Signal};
+use rustix::fs::{Mode, OFlags, ResolveFlags, mkdirat, openat2};
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
 use rustix::process::{Pid, Uid, getpid, set_child_subreaper};
@@ -55,6 +56,9 @@ impl Executor for Launcher {
 
 pub fn start(folder: &RunFolder, plan: &Plan, control_socket: RawFd) -> Result<Process, Fault> {
     mount_rootfs(folder.path(), plan).map_err(node_fault("mount the container's files with overlayfs"))?;
+    let working_dir = config::working_dir(plan);
+    create_in_rootfs(&working_dir)
+        .map_err(|error| Fault::Config(format!("workingDir {working_dir:?} cannot be created: {error}")))?;
     let account = account::resolve(Path::new(ROOTFS), plan)?;
     let (config, program) = config::build(folder.path(), plan, &account)?;
     let prepare = || {
@@ -112,6 +116,20 @@ fn mount_rootfs(folder: &Path, plan: &Plan) -> io::Result<()> {
         Errno::INVAL => io::Error::other("the data folder's file system cannot hold one; choose another --data-dir"),
         other => other.into(),
     })
+}
+
+/// Creates a folder and its parents. Links in the image cannot lead out of it.
+fn create_in_rootfs(folder: &Path) -> io::Result<()> {
+    let root = File::open(ROOTFS)?;
+    let open = |path: &Path| {
+        openat2(&root, path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::IN_ROOT)
+    };
+    for path in folder.ancestors().collect::<Vec<_>>().into_iter().rev() {
+        if let (Err(Errno::NOENT), Some(parent), Some(name)) = (open(path), path.parent(), path.file_name()) {
+            mkdirat(open(parent)?, name, Mode::from_raw_mode(0o755))?;
+        }
+    }
+    Ok(open(folder).map(drop)?)
 }
 
 /// Ignored signals are inherited, so the container is created with none. The shim itself must outlast them all.

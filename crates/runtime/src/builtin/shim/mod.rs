@@ -21,11 +21,11 @@ pub fn run_shim(folder: PathBuf, clock: &Clock) -> io::Result<()> {
     rustix::thread::set_name(c"berth-shim")?;
     let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     let folder = RunFolder::at(folder);
-    let plan = folder.plan()?;
+    let (plan, log) = (folder.plan()?, log::Log::create(folder.log_file())?);
     let process = match create::start(&folder, &plan, listener.as_raw_fd()) {
         Ok(process) => process,
         Err(fault) => return folder.record_start(Err(&fault)),
     };
     folder.record_start(Ok(&Started { at: clock.now(), image_id: plan.image.id.as_str().into() }))?;
-    supervise::until_exit(&folder, &listener, process, clock)
+    supervise::until_exit(&folder, &listener, process, log, clock)
 }

@@ -1,6 +1,5 @@
 //! The shim's loop: logs, signals and the exit.
 
-use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -12,7 +11,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, WaitOptions, pidfd_open, waitpid};
 
 use super::create::Process;
-use super::log::Stream;
+use super::log::{Log, Stream};
 use crate::builtin::cgroup::Cgroup;
 use crate::builtin::run_folder::{GREETING, KILL, RunFolder, STOP};
 
@@ -29,9 +28,15 @@ enum Stop {
     Sent,
 }
 
-pub fn until_exit(folder: &RunFolder, listener: &UnixListener, process: Process, clock: &Clock) -> io::Result<()> {
+pub fn until_exit(
+    folder: &RunFolder,
+    listener: &UnixListener,
+    process: Process,
+    mut log: Log,
+    clock: &Clock,
+) -> io::Result<()> {
     let Process { pid, stop_signal, stdout, stderr } = process;
-    let (log, exited) = (File::create(folder.log_file())?, pidfd_open(pid, PidfdFlags::empty())?);
+    let exited = pidfd_open(pid, PidfdFlags::empty())?;
     let mut streams = vec![Stream::new("stdout", stdout)?, Stream::new("stderr", stderr)?];
     let (mut agents, mut stop) = (Vec::<UnixStream>::new(), Stop::Unasked);
     let patient_until = clock.now().plus_millis(HANDLER_PATIENCE_MILLIS);
@@ -45,7 +50,7 @@ pub fn until_exit(folder: &RunFolder, listener: &UnixListener, process: Process,
         let mut watched: Vec<_> = watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         poll(&mut watched, Some(&HANDLER_CHECK).filter(|_| stop == Stop::Asked)).ok();
 
-        streams.retain_mut(|stream| !matches!(stream.copy(&log, clock.now()), Ok(0)));
+        streams.retain_mut(|stream| !matches!(stream.copy(&mut log, clock.now()), Ok(0)));
         agents.extend(listener.accept().and_then(|(agent, _)| greet(agent)));
         agents.retain_mut(|agent| {
             let mut order = [0];
@@ -66,7 +71,7 @@ pub fn until_exit(folder: &RunFolder, listener: &UnixListener, process: Process,
         }
     };
     for stream in &mut streams {
-        while matches!(stream.copy(&log, clock.now()), Ok(1..)) {}
+        while matches!(stream.copy(&mut log, clock.now()), Ok(1..)) {}
     }
     let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal)).unwrap_or(255);
     let fault = (code != 0 && Cgroup::of_run(folder.path()).has_killed_for_memory()).then_some(Fault::OutOfMemory);
