@@ -63,6 +63,12 @@ fn containers(spec: &Value) -> impl Iterator<Item = (String, &Value)> {
     })
 }
 
+/// Admission adds this volume to nearly every pod, so refusing it would refuse them all. It is not mounted.
+fn is_api_access(spec: &Value, name: &str) -> bool {
+    name.starts_with("kube-api-access-")
+        && spec["volumes"].items().iter().any(|volume| volume["name"] == name && volume["projected"].is_object())
+}
+
 fn in_use(spec: &Value, fields: &[&str]) -> Vec<String> {
     let mut found = Vec::new();
     for (path, holder) in [("spec".to_owned(), spec)].into_iter().chain(containers(spec)) {
@@ -73,6 +79,7 @@ fn in_use(spec: &Value, fields: &[&str]) -> Vec<String> {
                 "restartPolicy" => path != "spec",
                 "resources.limits" => path == "spec",
                 "hostUsers" => value == false,
+                "volumeMounts" => !value.items().iter().all(|mount| is_api_access(spec, mount["name"].text())),
                 _ => {
                     value != false
                         && value != ""
