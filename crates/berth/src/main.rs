@@ -1,8 +1,10 @@
 //! The `berth` command.
 
+mod client;
 mod cluster;
 mod data_dir;
 mod down;
+mod drain;
 mod duration;
 mod hello;
 mod image;
@@ -30,6 +32,7 @@ struct Cli {
 enum Command {
     Up(up::Up),
     Down(down::Down),
+    Drain(drain::Drain),
     /// Load and list the node's images
     #[command(subcommand)]
     Image(image::Image),
@@ -47,6 +50,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Up(up) => up.run(),
         Command::Down(down) => down.run().map(|()| ExitCode::SUCCESS),
+        Command::Drain(drain) => drain.run(),
         Command::Image(image) => image.run().map(|()| ExitCode::SUCCESS),
         Command::Hello(hello) => hello.run(),
         Command::Shim { folder } => {

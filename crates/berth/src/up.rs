@@ -123,7 +123,7 @@ async fn run_command(
     }
 }
 
-fn killed_by(signal: i32) -> ExitCode {
+pub fn killed_by(signal: i32) -> ExitCode {
     ExitCode::from(128 + signal as u8)
 }
 
@@ -132,11 +132,11 @@ fn shell_quoted(text: &str) -> String {
     if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
-struct Interrupts(Vec<(Signal, unix::Signal)>);
+pub struct Interrupts(Vec<(Signal, unix::Signal)>);
 
 impl Interrupts {
     /// With something to clean up, every signal that would end the process is caught. Otherwise `nohup` keeps its say.
-    fn new(must_clean_up: bool) -> std::io::Result<Self> {
+    pub fn new(must_clean_up: bool) -> std::io::Result<Self> {
         let signals = &[Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT][..if must_clean_up { 4 } else { 2 }];
         signals
             .iter()
@@ -145,7 +145,7 @@ impl Interrupts {
             .map(Self)
     }
 
-    async fn next(&mut self) -> Signal {
+    pub async fn next(&mut self) -> Signal {
         std::future::poll_fn(|context| {
             let arrived =
                 self.0.iter_mut().find_map(|(signal, stream)| stream.poll_recv(context).is_ready().then_some(*signal));

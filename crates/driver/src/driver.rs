@@ -1,5 +1,6 @@
 //! Which key is decided next: queues, timers, retries, and the wait for a key's own writes.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -51,13 +52,16 @@ struct Entry {
     refusal: Option<Box<Status>>,
 }
 
+/// By priority, then in order of arrival. No list in it is empty.
+type Queue = BTreeMap<Reverse<i32>, VecDeque<Key>>;
+
 pub struct Driver {
     view: View,
     deciders: Vec<Box<dyn Decider>>,
     rng: fastrand::Rng,
     entries: BTreeMap<Ticket, Entry>,
     /// One for each decider, served in turn, so that a burst for one does not hold up the others.
-    queues: Vec<VecDeque<Key>>,
+    queues: Vec<Queue>,
     turn: usize,
     timers: BTreeSet<(Time, Ticket)>,
     awaiting_view: BTreeSet<(Revision, Ticket)>,
@@ -67,7 +71,7 @@ impl Driver {
     pub fn new((view, initial): (View, Vec<Delta>), deciders: Vec<Box<dyn Decider>>, seed: u64) -> Self {
         let mut driver = Self {
             view,
-            queues: vec![VecDeque::new(); deciders.len()],
+            queues: vec![Queue::new(); deciders.len()],
             deciders,
             rng: fastrand::Rng::with_seed(seed),
             entries: BTreeMap::new(),
@@ -100,7 +104,11 @@ impl Driver {
             let count = self.queues.len();
             self.turn =
                 (1..=count).map(|step| (self.turn + step) % count).find(|index| !self.queues[*index].is_empty())?;
-            let ticket = Ticket { decider: self.turn, key: self.queues[self.turn].pop_front()? };
+            let mut first = self.queues[self.turn].first_entry()?;
+            let ticket = Ticket { decider: self.turn, key: first.get_mut().pop_front()? };
+            if first.get().is_empty() {
+                first.remove();
+            }
             if let Some(job) = self.decide(ticket, now) {
                 return Some(job);
             }
@@ -154,7 +162,8 @@ impl Driver {
         match &mut self.entries.entry(ticket.clone()).or_default().stage {
             stage @ Stage::Idle => {
                 *stage = Stage::Queued;
-                self.queues[ticket.decider].push_back(ticket.key);
+                let priority = self.deciders[ticket.decider].priority(&self.view, &ticket.key);
+                self.queues[ticket.decider].entry(Reverse(priority)).or_default().push_back(ticket.key);
             }
             Stage::Queued => {}
             Stage::Busy { due_again } => *due_again = true,

@@ -1,5 +1,7 @@
 //! The contract between a pure decision and whatever runs it.
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
 use berth_api::{Key, Notice, Status, Time, Write};
 
 use crate::{Delta, View, Wait};
@@ -15,8 +17,54 @@ pub trait Decider: Send {
     /// It is not asked about a key again until that key's writes have failed or show in the view.
     fn decide(&mut self, key: &Key, context: &mut Context) -> Decision;
 
+    /// Of the keys that are due, those with the highest priority are decided first.
+    fn priority(&self, _view: &View, _key: &Key) -> i32 {
+        0
+    }
+
     /// A write of the last decision for `key` failed. That key will be decided again.
     fn failed(&mut self, _key: &Key, _due: &mut Vec<Key>) {}
+}
+
+/// A decider that can be looked at while a driver runs it.
+pub struct Shared<D>(Arc<Mutex<D>>);
+
+impl<D> Shared<D> {
+    pub fn new(decider: D) -> Self {
+        Self(Arc::new(Mutex::new(decider)))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, D> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<D> Clone for Shared<D> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<D: Decider> Decider for Shared<D> {
+    fn name(&self) -> &'static str {
+        self.lock().name()
+    }
+
+    fn observe(&mut self, view: &View, delta: &Delta, due: &mut Vec<Key>) {
+        self.lock().observe(view, delta, due);
+    }
+
+    fn decide(&mut self, key: &Key, context: &mut Context) -> Decision {
+        self.lock().decide(key, context)
+    }
+
+    fn priority(&self, view: &View, key: &Key) -> i32 {
+        self.lock().priority(view, key)
+    }
+
+    fn failed(&mut self, key: &Key, due: &mut Vec<Key>) {
+        self.lock().failed(key, due);
+    }
 }
 
 pub struct Context<'a> {

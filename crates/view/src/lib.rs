@@ -1,5 +1,6 @@
 //! What decisions see (a `View` of the cluster) and what they return (a `Decision`). No I/O.
 
+mod budget;
 mod decision;
 mod node;
 mod pod;
@@ -7,8 +8,9 @@ mod shape;
 mod view;
 mod wait;
 
-pub use decision::{Context, Decider, Decision, Step};
-pub use node::Node;
+pub use budget::Budget;
+pub use decision::{Context, Decider, Decision, Shared, Step};
+pub use node::{Node, Readiness};
 pub use pod::{Phase, Pod};
 pub use shape::{HostPort, NodeTerm, PodTerm, PodTerms, Shape, Spread};
 pub use view::{Delta, Transition, View};

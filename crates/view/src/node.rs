@@ -4,6 +4,8 @@ use berth_api::{Amounts, Labels, Object, Taint, ZONE_LABEL};
 use serde::Deserialize;
 use smol_str::SmolStr;
 
+use crate::pod::Condition;
+
 /// Heartbeats are left out, so two of these are equal unless something that matters has changed.
 #[derive(Debug, PartialEq)]
 pub struct Node {
@@ -12,6 +14,17 @@ pub struct Node {
     pub taints: Vec<Taint>,
     pub cordoned: bool,
     pub allocatable: Amounts,
+    pub readiness: Readiness,
+}
+
+/// What its Ready condition says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    Unreported,
+    Ready,
+    NotReady,
+    /// It has gone silent.
+    Unknown,
 }
 
 #[derive(Default, Deserialize)]
@@ -32,17 +45,25 @@ struct Spec {
 #[serde(default)]
 struct Status {
     allocatable: Amounts,
+    conditions: Vec<Condition>,
 }
 
 impl Node {
     pub(crate) fn of(object: &Object) -> serde_json::Result<Self> {
         let Document { spec, status } = object.decode()?;
+        let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
         Ok(Self {
             name: object.key.name.clone(),
             labels: object.labels.clone(),
             taints: spec.taints,
             cordoned: spec.unschedulable,
             allocatable: status.allocatable,
+            readiness: match ready.map(|condition| condition.status.as_str()) {
+                None => Readiness::Unreported,
+                Some("True") => Readiness::Ready,
+                Some("False") => Readiness::NotReady,
+                Some(_) => Readiness::Unknown,
+            },
         })
     }
 

@@ -16,10 +16,14 @@ pub struct Pod {
     /// Shared by all pods that are alike, so its address identifies it.
     pub shape: Arc<Shape>,
     pub node: Option<SmolStr>,
+    /// The node where room is being made for it.
+    pub nominated: Option<SmolStr>,
     pub gated: bool,
     pub phase: Phase,
     pub bound_at: Time,
     pub ready_since: Option<Time>,
+    /// Whether it has the condition DisruptionTarget.
+    pub targeted: bool,
     pub restarts: i64,
     pub deletion_cost: i32,
 }
@@ -60,15 +64,16 @@ struct Annotations {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: SmolStr,
+    nominated_node_name: Option<SmolStr>,
     conditions: Vec<Condition>,
     container_statuses: Vec<ContainerStatus>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Condition {
-    r#type: SmolStr,
-    status: SmolStr,
+pub(crate) struct Condition {
+    pub r#type: SmolStr,
+    pub status: SmolStr,
     last_transition_time: Option<Time>,
 }
 
@@ -90,6 +95,7 @@ impl Pod {
         Ok(Self {
             object: object.clone(),
             node: spec.node_name.clone(),
+            nominated: status.nominated_node_name.clone().filter(|name| !name.is_empty()),
             gated: !spec.scheduling_gates.is_empty(),
             shape: Arc::new(Shape::new(object, spec)),
             phase: match status.phase.as_str() {
@@ -101,6 +107,7 @@ impl Pod {
             },
             bound_at,
             ready_since: true_since("Ready"),
+            targeted: true_since("DisruptionTarget").is_some(),
             restarts: status.container_statuses.iter().map(|container| container.restart_count).sum(),
             deletion_cost: metadata.annotations.deletion_cost.parse().unwrap_or(0),
         })

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use berth_api::resource::{NODES, PODS};
+use berth_api::resource::{BUDGETS, NODES, PODS};
 use berth_api::{Change, Key, Kinds, Labels, Object, Revision, Selector};
 use smol_str::SmolStr;
 
-use crate::{Node, Pod, Shape};
+use crate::{Budget, Node, Pod, Shape};
 
 pub struct View {
     pub kinds: Kinds,
@@ -15,6 +15,7 @@ pub struct View {
     objects: BTreeMap<Key, Arc<Object>>,
     pods: BTreeMap<Key, Arc<Pod>>,
     nodes: BTreeMap<SmolStr, Arc<Node>>,
+    budgets: BTreeMap<Key, Budget>,
     by_owner: Index<SmolStr>,
     pods_by_node: Index<SmolStr>,
     /// By namespace first.
@@ -80,6 +81,7 @@ impl View {
             objects: BTreeMap::new(),
             pods: BTreeMap::new(),
             nodes: BTreeMap::new(),
+            budgets: BTreeMap::new(),
             by_owner: Index::new(),
             pods_by_node: Index::new(),
             pods_by_shape: BTreeMap::new(),
@@ -115,6 +117,7 @@ impl View {
                 node.after = current.and_then(|object| Node::of(object).ok()).map(Arc::new);
                 node.before = replace(&mut self.nodes, &key.name, node.after.clone());
             }
+            BUDGETS => drop(replace(&mut self.budgets, key, current.and_then(|object| Budget::of(object).ok()))),
             _ => {}
         }
         Delta { change, pod, node }
@@ -186,6 +189,17 @@ impl View {
 
     pub fn node(&self, name: &str) -> Option<&Arc<Node>> {
         self.nodes.get(name)
+    }
+
+    pub fn budget(&self, key: &Key) -> Option<&Budget> {
+        self.budgets.get(key)
+    }
+
+    /// The disruption budgets that cover a pod.
+    pub fn budgets_of<'a>(&'a self, pod: &'a Object) -> impl Iterator<Item = &'a Budget> {
+        let nearby = self.budgets.range(pod.key.sibling(BUDGETS, "")..);
+        let nearby = nearby.take_while(|(key, _)| key.namespace == pod.key.namespace).map(|(_, budget)| budget);
+        nearby.filter(|budget| budget.spec.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels)))
     }
 }
 

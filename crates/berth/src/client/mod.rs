@@ -1,0 +1,149 @@
+//! A client for any Kubernetes cluster, berth or not. It finds the cluster as kubectl does.
+
+mod mirror;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use berth_api::{Action, Cause, Draft, JsonExt, Key, Kind, Kinds, Object, Patch, Reason, Status, Write};
+use hyper::{Method, Request, Response};
+use kube::client::Body;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::{Value, json};
+
+pub use mirror::Scope;
+
+const ANSWER_TIME: Duration = Duration::from_secs(60);
+
+/// The flags that choose a cluster.
+#[derive(clap::Args)]
+pub struct Target {
+    /// The kubeconfig to use, in place of $KUBECONFIG or ~/.kube/config
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use, in place of its current one
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Remote {
+    client: kube::Client,
+    pub kinds: Kinds,
+}
+
+impl Target {
+    pub async fn connect(&self) -> Result<Remote> {
+        let mut config = self.config().await.context("cannot find a cluster; set KUBECONFIG or pass --kubeconfig")?;
+        // A refusal is news that the caller needs at once.
+        config.default_retry = false;
+        Ok(Remote { client: config.try_into().context("cannot use the kubeconfig")?, kinds: Kinds::built_in() })
+    }
+
+    async fn config(&self) -> Result<kube::Config> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        Ok(match &self.kubeconfig {
+            Some(path) => kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+            None if self.context.is_some() => kube::Config::from_kubeconfig(&options).await?,
+            None => kube::Config::infer().await?,
+        })
+    }
+}
+
+impl Remote {
+    pub async fn get(&self, key: &Key) -> Result<Option<Object>, Status> {
+        match self.call(Method::GET, &self.path(key)?, JSON, None).await {
+            Err(status) if status.reason == Reason::NotFound => Ok(None),
+            answer => object(self.kind(&key.resource)?, answer?).map(Some),
+        }
+    }
+
+    pub async fn write(&self, Write { key, subresource, action }: Write) -> Result<(), Status> {
+        let is_new = subresource.is_empty() && matches!(action, Action::Create(_));
+        let path = self.path(&if is_new { key.sibling(&key.resource, "") } else { key })?;
+        let (method, content_type, body) = match action {
+            Action::Create(body) => (Method::POST, JSON, body),
+            Action::Update(body) => (Method::PUT, JSON, body),
+            Action::Patch(Patch::Merge(body)) => (Method::PATCH, "application/merge-patch+json", body),
+            Action::Delete(options) => {
+                let guard = &options.preconditions;
+                let body = json!({
+                    "gracePeriodSeconds": options.grace_period_seconds,
+                    "propagationPolicy": options.propagation_policy.map(|policy| format!("{policy:?}")),
+                    "preconditions": {"uid": guard.uid, "resourceVersion": guard.resource_version},
+                    "dryRun": options.dry_run,
+                });
+                (Method::DELETE, JSON, body)
+            }
+            _ => return Err(Reason::UnsupportedMediaType.because("this client sends merge patches only")),
+        };
+        self.call(method, format!("{path}/{subresource}").trim_end_matches('/'), content_type, Some(body))
+            .await
+            .map(drop)
+    }
+
+    fn kind(&self, resource: &str) -> Result<&Kind, Status> {
+        let kind = self.kinds.by_resource(resource).map(AsRef::as_ref);
+        kind.ok_or_else(|| Reason::NotFound.because(format!("{resource} is not a built-in resource")))
+    }
+
+    /// An empty name stands for the collection.
+    fn path(&self, key: &Key) -> Result<String, Status> {
+        let kind = self.kind(&key.resource)?;
+        let scope = if key.namespace.is_empty() { String::new() } else { format!("/namespaces/{}", key.namespace) };
+        Ok(format!("/{}{scope}/{}/{}", kind.root_path(), kind.plural(), key.name).trim_end_matches('/').into())
+    }
+
+    async fn call(&self, method: Method, path: &str, content_type: &str, body: Option<Value>) -> Result<Value, Status> {
+        let exchange = async {
+            let body = self.open(method, path, content_type, body).await?.into_body();
+            serde_json::from_slice(&body.collect_bytes().await.map_err(unreachable)?).map_err(unreachable)
+        };
+        tokio::time::timeout(ANSWER_TIME, exchange).await.map_err(unreachable)?
+    }
+
+    async fn open(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: Option<Value>,
+    ) -> Result<Response<Body>, Status> {
+        let request = Request::builder().method(method).uri(path).header("Content-Type", content_type);
+        let body = body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into());
+        let response = self.client.send(request.body(body).map_err(unreachable)?).await.map_err(unreachable)?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let code = response.status();
+        let body = response.into_body().collect_bytes().await.unwrap_or_default();
+        Err(refusal(code.as_u16(), &serde_json::from_slice(&body).unwrap_or(json!({"message": code.to_string()}))))
+    }
+}
+
+const JSON: &str = "application/json";
+
+fn object(kind: &Kind, mut value: Value) -> Result<Object, Status> {
+    // The items of a list do not say what they are.
+    value.set("apiVersion", kind.api_version.as_str());
+    value.set("kind", kind.kind.as_str());
+    let revision = value["metadata"]["resourceVersion"].text().parse().map_err(unreachable)?;
+    Ok(Draft::new(&kind.storage, &value).map_err(unreachable)?.at(revision))
+}
+
+fn refusal(code: u16, status: &Value) -> Status {
+    use Reason::*;
+    let reasons = [BadRequest, Unauthorized, Forbidden, NotFound, Conflict, Expired, Invalid, TooManyRequests];
+    let reason = reasons.into_iter().find(|reason| reason.code() == code).unwrap_or(InternalError);
+    let causes = status["details"]["causes"].items().iter().filter_map(|cause| {
+        let reason =
+            ["DisruptionBudget", "NamespaceTerminating"].into_iter().find(|known| cause["reason"] == *known)?;
+        Some(Cause { reason, field: String::new(), message: cause["message"].text().into() })
+    });
+    causes.fold(reason.because(status["message"].text()), Status::with_cause)
+}
+
+fn unreachable(error: impl Into<anyhow::Error>) -> Status {
+    Reason::ServiceUnavailable.because(format!("no usable answer from the cluster: {}", error.into().root_cause()))
+}

@@ -1,0 +1,124 @@
+//! Feeds a drain's decisions from watches, and carries out their writes.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use berth_api::resource::{BUDGETS, DEPLOYMENTS, NODES, PODS, REPLICA_SETS};
+use berth_api::{Clock, Key, Reason, Status};
+use berth_drain::{Drain, Options, Outcome, undo_surge};
+use berth_driver::{Driver, Job, Ticket};
+use berth_view::{Shared, View};
+use tokio::task::JoinSet;
+
+use super::show::Screen;
+use crate::client::{Remote, Scope};
+use crate::output::note;
+use crate::up::{Interrupts, killed_by};
+
+const BLOCKED: u8 = 3;
+const MAX_WRITES_IN_FLIGHT: usize = 32;
+/// Beyond this, one watch of all pods is cheaper than one for each node.
+const MAX_NODE_WATCHES: usize = 16;
+const LONGEST_SLEEP: Duration = Duration::from_secs(10);
+const UNDO_ATTEMPTS: u32 = 10;
+const UNDO_PAUSE: Duration = Duration::from_millis(100);
+
+pub async fn drain(remote: &Remote, options: Options, clock: &Clock, as_json: bool) -> Result<ExitCode> {
+    let (objects, mut changes) = remote.mirror(scopes(&options)).await?;
+    let mut interrupts = Interrupts::new(options.surge)?;
+    let (drain, mut screen) = (Shared::new(Drain::new(options.clone())), Screen::new(&options));
+    let mut driver = Driver::new(View::new(remote.kinds.clone(), 0, objects), vec![Box::new(drain.clone())], 0);
+    let mut jobs = JoinSet::new();
+    let ending = loop {
+        let now = clock.now();
+        while jobs.len() < MAX_WRITES_IN_FLIGHT
+            && let Some(job) = driver.next_job(now)
+        {
+            jobs.spawn(carry_out(remote.clone(), job));
+        }
+        screen.update(drain.lock().report());
+        if let Some(outcome) = drain.lock().outcome(now) {
+            break Ok(Ok(outcome));
+        }
+        let wake = driver.next_wake().filter(|_| jobs.len() < MAX_WRITES_IN_FLIGHT).into_iter().chain(options.deadline);
+        tokio::select! {
+            Some(change) = changes.recv() => {
+                driver.observe(change);
+                std::iter::from_fn(|| changes.try_recv().ok()).for_each(|change| driver.observe(change));
+            }
+            Some(Ok((ticket, failure))) = jobs.join_next() => match failure {
+                Some((key, status)) if key.resource == NODES && is_lasting(&status) => {
+                    break Err(anyhow::anyhow!("cannot cordon {}: {status}", key.name));
+                }
+                // The drain does not rely on seeing its own writes, so there is no revision to wait for.
+                _ => driver.finish(ticket, berth_driver::Outcome { revision: 0, error: failure.map(|it| it.1) }, clock.now()),
+            },
+            signal = interrupts.next() => break Ok(Err(killed_by(signal.as_raw()))),
+            () = tokio::time::sleep(wake.map(|time| time.since(now)).fold(LONGEST_SLEEP, Duration::min)) => {}
+        }
+    };
+    let surged = drain.lock().surged();
+    if !surged.is_empty() {
+        // One of them may be a surge that has yet to land.
+        jobs.join_all().await;
+    }
+    let restored = put_back(remote, &surged).await;
+    let ending = ending?;
+    screen.finish(drain.lock().report(), ending.ok(), as_json);
+    restored?;
+    Ok(ending.map_or_else(|code| code, |outcome| if outcome == Outcome::Drained { 0 } else { BLOCKED }.into()))
+}
+
+fn scopes(options: &Options) -> Vec<Scope> {
+    let mut scopes = vec![Scope::all(NODES), Scope::all(BUDGETS)];
+    if options.surge {
+        scopes.extend([DEPLOYMENTS, REPLICA_SETS].map(Scope::all));
+    }
+    if options.surge || options.nodes.len() > MAX_NODE_WATCHES {
+        scopes.push(Scope::all(PODS));
+    } else {
+        scopes
+            .extend(options.nodes.iter().map(|node| Scope { resource: PODS, fields: format!("spec.nodeName={node}") }));
+    }
+    scopes
+}
+
+async fn carry_out(remote: Remote, job: Job) -> (Ticket, Option<(Key, Status)>) {
+    let mut failure = None;
+    for step in job.steps {
+        let key = step.write.key.clone();
+        failure = remote.write(step.write).await.err().map(|status| (key, status)).or(failure);
+    }
+    (job.ticket, failure)
+}
+
+fn is_lasting(status: &Status) -> bool {
+    matches!(status.reason, Reason::Unauthorized | Reason::Forbidden | Reason::Invalid | Reason::BadRequest)
+}
+
+/// Reads each Deployment afresh, since the watches may be behind.
+async fn put_back(remote: &Remote, deployments: &[Key]) -> Result<()> {
+    let undo = async |key: &Key| match remote.get(key).await?.and_then(|it| undo_surge(&it)) {
+        Some(write) => remote.write(write).await,
+        None => Ok(()),
+    };
+    let mut all_restored = true;
+    for key in deployments {
+        let mut outcome = undo(key).await;
+        for attempt in 1..UNDO_ATTEMPTS {
+            if outcome.as_ref().is_err_and(|status| !is_lasting(status)) {
+                tokio::time::sleep(UNDO_PAUSE * attempt).await;
+                outcome = undo(key).await;
+            }
+        }
+        if let Err(status) = outcome {
+            note(format_args!("Cannot scale Deployment {}/{} back: {status}", key.namespace, key.name));
+            all_restored = false;
+        }
+    }
+    if !all_restored {
+        bail!("a Deployment is left with extra replicas; run `berth drain --surge` again to put it back");
+    }
+    Ok(())
+}
