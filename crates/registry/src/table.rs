@@ -5,7 +5,7 @@ use std::sync::Arc;
 use berth_api::{JsonExt, Kind, Object, Time};
 use serde_json::{Value, json};
 
-use crate::{Registry, strategy};
+use crate::{Registry, custom, strategy};
 
 pub struct Column {
     name: &'static str,
@@ -54,11 +54,13 @@ pub fn table(
     include: Include,
 ) -> Vec<u8> {
     let (strategy, now) = (strategy::of(registry, kind), registry.clock.now());
-    let columns = strategy.columns();
-    let definitions: Value = columns.iter().map(|column| column.definition(now)).collect();
+    let (columns, printers) = (strategy.columns(), custom::printers(kind));
+    let definitions = columns.iter().map(|column| column.definition(now));
+    let definitions: Value = definitions.chain(printers.iter().map(|printer| printer.definition.clone())).collect();
     let row = |object: &Arc<Object>| {
         let mut object = object.value();
-        let cells: Value = columns.iter().map(|column| (column.cell)(&object, now)).collect();
+        let cells = columns.iter().map(|column| (column.cell)(&object, now));
+        let cells: Value = cells.chain(printers.iter().map(|printer| printer.cell(&object, now))).collect();
         let included = match include {
             Include::Nothing => Value::Null,
             Include::Object => object,

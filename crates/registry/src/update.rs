@@ -74,6 +74,7 @@ impl Call<'_> {
                 body = old.clone();
                 self.strategy.set_replicas(&mut body, replicas);
             }
+            "status" if self.kind.custom.is_some() => body = self.strategy.with_part("status", &body, old),
             "status" => {
                 restore(&mut body, "spec");
                 body["metadata"].set("ownerReferences", old["metadata"]["ownerReferences"].clone());

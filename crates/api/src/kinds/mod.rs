@@ -1,16 +1,16 @@
 //! The kinds that are served, as rows of data.
 
+mod custom;
 mod rows;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_json::Value;
 use smol_str::SmolStr;
 
-use crate::Change;
 use crate::resource::*;
 use crate::schema::{self, Message};
+pub use custom::Custom;
 use rows::Row;
 
 /// One version of one resource.
@@ -31,12 +31,6 @@ pub struct Kind {
     pub is_review: bool,
     pub schema: &'static Message,
     pub custom: Option<Custom>,
-}
-
-/// What a CustomResourceDefinition says about one of its versions.
-pub struct Custom {
-    /// Its `openAPIV3Schema`.
-    pub schema: Value,
 }
 
 impl Kind {
@@ -129,9 +123,6 @@ impl Kinds {
         }
         Self(Arc::new(catalogue))
     }
-
-    /// Keeps the catalogue in step with the cluster.
-    pub fn observe(&mut self, _change: &Change) {}
 
     /// Each stored resource once, in the version that is written.
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Kind>> {

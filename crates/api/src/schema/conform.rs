@@ -76,6 +76,7 @@ fn conform_message(
             outcome = conform_value(value, &field.shape, &Path::Field(path, name), unknown);
             !is_omitted(field, value)
         }
+        None if message.is_open => true,
         None if message.kind.is_some() && matches!(name.as_str(), "apiVersion" | "kind") => true,
         None => {
             if unknown.len() < MAX_UNKNOWN_FIELDS {

@@ -4,4 +4,4 @@ mod conform;
 mod table;
 
 pub use conform::{Mismatch, UnknownField, conform};
-pub use table::{Field, Message, MessageId, Shape, all, named, of_kind};
+pub use table::{Field, Message, MessageId, Shape, all, custom, named, of_kind};

@@ -12,6 +12,8 @@ pub struct Message {
     pub name: &'static str,
     /// The API version and kind, for a top-level type.
     pub kind: Option<(&'static str, &'static str)>,
+    /// Fields that it does not list are left as they are.
+    pub is_open: bool,
     lines: &'static str,
     /// Parsed on first use: most clusters never touch most types.
     fields: OnceLock<Vec<Field>>,
@@ -72,11 +74,23 @@ static MESSAGES: LazyLock<Vec<Message>> = LazyLock::new(|| {
         (lines, rest) = below.split_at(length);
         if let Some(name) = header.split(' ').next().filter(|name| *name != "#") {
             let kind = header.split(' ').find_map(|word| word.strip_prefix("kind=")?.rsplit_once('/'));
-            messages.push(Message { name, kind, lines, fields: OnceLock::new() });
+            messages.push(Message { name, kind, is_open: false, lines, fields: OnceLock::new() });
         }
     }
     messages
 });
+
+/// What all custom resources have in common. The rest is up to their definitions.
+pub fn custom() -> &'static Message {
+    static CUSTOM: Message = Message {
+        name: "CustomResource",
+        kind: None,
+        is_open: true,
+        lines: " metadata 1 apimachinery.pkg.apis.meta.v1.ObjectMeta always",
+        fields: OnceLock::new(),
+    };
+    &CUSTOM
+}
 
 pub fn all() -> &'static [Message] {
     &MESSAGES

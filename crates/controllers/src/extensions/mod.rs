@@ -1,7 +1,9 @@
-//! Custom resource definitions and aggregated APIs.
+//! Custom resource definitions.
+
+mod definitions;
 
 use berth_view::Decider;
 
 pub fn all() -> Vec<Box<dyn Decider>> {
-    Vec::new()
+    vec![Box::new(definitions::Definitions)]
 }
