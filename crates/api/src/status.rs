@@ -77,10 +77,12 @@ impl Status {
     }
 
     fn details_of(key: &Key) -> Value {
-        match key.resource.split_once('.') {
-            Some((plural, group)) => json!({"name": key.name, "group": group, "kind": plural}),
-            None => json!({"name": key.name, "kind": key.resource}),
-        }
+        let mut details = match key.resource.split_once('.') {
+            Some((plural, group)) => json!({"group": group, "kind": plural}),
+            None => json!({"kind": key.resource}),
+        };
+        details.set("name", Some(key.name.as_str()).filter(|name| !name.is_empty()));
+        details
     }
 
     pub fn not_found(key: &Key) -> Self {
@@ -100,11 +102,16 @@ impl Status {
         Self { reason: Reason::Conflict, message, details: Self::details_of(key) }
     }
 
-    pub fn invalid(kind: &Kind, name: &str, mut causes: Vec<Cause>) -> Self {
+    pub fn invalid(kind: &Kind, name: &str, causes: Vec<Cause>) -> Self {
+        Self::invalid_as(format!("{}.{}", kind.kind, kind.group()).trim_end_matches('.'), name, causes)
+    }
+
+    /// For what is no served kind, such as `ListOptions.meta.k8s.io`.
+    pub fn invalid_as(qualified_kind: &str, name: &str, mut causes: Vec<Cause>) -> Self {
         causes.truncate(MAX_CAUSES);
         let lines: Vec<_> = causes.iter().map(|cause| format!("{}: {}", cause.field, cause.message)).collect();
         let list = if lines.len() == 1 { lines.concat() } else { format!("[{}]", lines.join(", ")) };
-        let key = Key::new(format!("{}.{}", kind.kind, kind.group()).trim_end_matches('.'), "", name);
+        let key = Key::new(qualified_kind, "", name);
         causes
             .into_iter()
             .fold(Self::about(Reason::Invalid, &key, format_args!("is invalid: {list}")), Self::with_cause)
@@ -115,6 +122,16 @@ impl Status {
         item.set("field", Some(cause.field).filter(|field| !field.is_empty()));
         self.details.push_to("causes", item);
         self
+    }
+
+    /// Also sent as the `Retry-After` header, on which clients try again by themselves.
+    pub fn with_retry_after(mut self, seconds: u32) -> Self {
+        self.details.set("retryAfterSeconds", seconds);
+        self
+    }
+
+    pub fn retry_after_seconds(&self) -> Option<u64> {
+        self.details["retryAfterSeconds"].as_u64()
     }
 
     pub fn has_cause(&self, reason: &str) -> bool {

@@ -1,12 +1,15 @@
 //! The Kubernetes API over HTTPS: identity, routing, codecs, lists and watches. Writes go to the registry.
 
 mod access;
-#[allow(dead_code)]
 mod aggregation;
 mod discovery;
+mod encoding;
+mod health;
+mod limits;
 mod list;
 mod listener;
 mod logs;
+mod metrics;
 mod openapi;
 mod pki;
 mod request;

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use berth_api::Reason;
 use futures_util::FutureExt;
+use hyper::body::Incoming;
+use hyper::header::{CACHE_CONTROL, HeaderValue};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
@@ -14,14 +16,19 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
 use crate::access::{self, Peer};
+use crate::encoding::Media;
+use crate::limits::{HangUp, MAX_HEADER_BYTES};
 use crate::request::Request;
-use crate::{Server, response};
+use crate::response::{self, Response};
+use crate::{Server, metrics};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than clients keep an idle connection, so that the two never close it at once.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 /// Accepting fails when descriptors run out, which takes a moment to mend.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// Finds the HTTP/2 clients that went away without a word.
+const PING_INTERVAL: Duration = Duration::from_secs(90);
 /// Each watch of a client takes one.
 const MAX_STREAMS: u32 = 1000;
 
@@ -43,19 +50,29 @@ async fn connection(server: Arc<Server>, acceptor: TlsAcceptor, stream: TcpStrea
     let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await else { return };
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     let peer = Arc::new(Peer::new(certificate.map(AsRef::as_ref)));
-    let service = service_fn(|request| {
-        let (server, peer) = (server.clone(), peer.clone());
-        async move {
-            let outcome = AssertUnwindSafe(access::guard(&server, &peer, Request::new(request))).catch_unwind().await;
-            let outcome =
-                outcome.unwrap_or_else(|_| Err(Reason::InternalError.because("the request hit a bug in berth")));
-            Ok::<_, Infallible>(outcome.unwrap_or_else(|status| response::failure(&status)))
-        }
+    let hang_up = HangUp::default();
+    let service = service_fn(|mut request: hyper::Request<Incoming>| {
+        request.extensions_mut().insert(hang_up.clone());
+        answer(server.clone(), peer.clone(), Request::new(request)).map(Ok::<_, Infallible>)
     });
     let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
-    builder.http2().max_concurrent_streams(MAX_STREAMS);
-    if let Err(error) = builder.serve_connection_with_upgrades(TokioIo::new(stream), service).await {
-        tracing::debug!("a connection ended: {error}");
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_HEADER_BYTES as usize);
+    builder.http2().max_concurrent_streams(MAX_STREAMS).max_header_list_size(MAX_HEADER_BYTES);
+    builder.http2().timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_INTERVAL);
+    tokio::select! {
+        outcome = builder.serve_connection_with_upgrades(TokioIo::new(stream), service) => {
+            outcome.unwrap_or_else(|error| tracing::debug!("a connection ended: {error}"));
+        }
+        () = hang_up.asked() => tracing::debug!("hung up on a client that stopped reading"),
     }
+}
+
+async fn answer(server: Arc<Server>, peer: Arc<Peer>, request: Request) -> Response {
+    let (timing, media) = (metrics::Timing::start(&server, &request), Media::preferred(&request));
+    let outcome = AssertUnwindSafe(access::guard(&server, &peer, request)).catch_unwind().await;
+    let outcome = outcome.unwrap_or_else(|_| Err(Reason::InternalError.because("the request hit a bug in berth")));
+    let mut response = media.recode(outcome.unwrap_or_else(|status| response::failure(&status)));
+    response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache, private"));
+    timing.finish(response.status());
+    response
 }

@@ -2,41 +2,31 @@
 
 use std::str::FromStr;
 use std::sync::Arc;
-use std::time::Duration;
 
-use berth_api::codec::{MAX_BYTES, protobuf, yaml};
+use berth_api::codec::{protobuf, yaml};
 use berth_api::schema::Message;
 use berth_api::{Reason, Status, User};
-use berth_registry::Include;
 use bytes::Bytes;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
-use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderName};
+use hyper::header::{CONTENT_TYPE, HeaderName};
 use hyper::http::request::Parts;
 use serde_json::Value;
 
-const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+use crate::limits::Body;
 
 pub struct Request {
     pub head: Parts,
     /// Nobody, until the request is authenticated.
     pub user: Arc<User>,
     parameters: Vec<(String, String)>,
-    body: Option<Incoming>,
-}
-
-/// The form in which the client wants objects.
-#[derive(Clone, Copy)]
-pub enum Form {
-    Objects,
-    Table(Include),
+    body: Body,
 }
 
 impl Request {
     pub fn new(request: hyper::Request<Incoming>) -> Self {
         let (head, body) = request.into_parts();
         let parameters = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
-        Self { head, user: Arc::default(), parameters, body: Some(body) }
+        Self { body: Body::new(body, &head), head, user: Arc::default(), parameters }
     }
 
     /// Empty if absent.
@@ -44,8 +34,12 @@ impl Request {
         self.parameters.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
     }
 
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.parameters.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
     pub fn flag(&self, name: &str) -> bool {
-        self.parameters.iter().any(|(key, value)| key == name && value != "0" && !value.eq_ignore_ascii_case("false"))
+        self.all(name).next().is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
     }
 
     pub fn parsed<T: FromStr<Err: std::fmt::Display>>(&self, name: &str) -> Result<Option<T>, Status> {
@@ -62,35 +56,8 @@ impl Request {
         self.header(CONTENT_TYPE).split(';').next().unwrap_or_default().trim()
     }
 
-    /// The first acceptable form that the server can give.
-    pub fn form(&self) -> Result<Form, Status> {
-        let include = match self.text("includeObject") {
-            "None" => Include::Nothing,
-            "Object" => Include::Object,
-            _ => Include::Metadata,
-        };
-        let offer = |option: &str| {
-            let parts: Vec<_> = option.split(';').map(str::trim).collect();
-            match parts.iter().find_map(|part| part.strip_prefix("as=")) {
-                _ if !["", "*/*", "application/*", "application/json"].contains(&parts[0]) => None,
-                None => Some(Form::Objects),
-                Some("Table") if parts.contains(&"v=v1") => Some(Form::Table(include)),
-                Some(_) => None,
-            }
-        };
-        let form = self.header(ACCEPT).split(',').find_map(offer);
-        form.ok_or_else(|| Reason::NotAcceptable.because("the Accept header must allow application/json"))
-    }
-
     pub async fn bytes(&mut self) -> Result<Bytes, Status> {
-        let Some(body) = self.body.take() else { return Ok(Bytes::new()) };
-        match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, MAX_BYTES).collect()).await {
-            Ok(Ok(collected)) => Ok(collected.to_bytes()),
-            Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Reason::RequestEntityTooLarge
-                .because(format!("the body is larger than the limit of {MAX_BYTES} bytes"))),
-            Ok(Err(error)) => Err(Reason::BadRequest.because(format!("cannot read the body: {error}"))),
-            Err(_) => Err(Reason::Timeout.because("the body took too long to arrive")),
-        }
+        self.body.read().await
     }
 
     /// The body as one object, or null if there is no body.

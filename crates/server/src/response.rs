@@ -1,16 +1,19 @@
 //! Building responses.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
-use berth_api::{Reply, Status, Written};
+use berth_api::{Object, Reply, Status, Written};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::StatusCode;
 use hyper::body::Frame;
-use hyper::header::{CONTENT_TYPE, HeaderValue, WARNING};
+use hyper::header::{CONTENT_TYPE, ETAG, HeaderValue, IF_NONE_MATCH, RETRY_AFTER, VARY, WARNING};
 use serde_json::Value;
+
+use crate::request::Request;
 
 pub type Response = hyper::Response<UnsyncBoxBody<Bytes, Infallible>>;
 
@@ -34,19 +37,57 @@ pub fn streamed(content_type: &'static str, chunks: impl Stream<Item = Bytes> + 
     typed(content_type, StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk)))).boxed_unsync())
 }
 
+/// The content of a JSON response, kept beside it so that `encoding` can give it in another form.
+#[derive(Clone)]
+pub enum Document {
+    Stored(Arc<Object>),
+    Other(Bytes),
+}
+
+impl Document {
+    pub fn json(&self) -> &Bytes {
+        match self {
+            Self::Stored(object) => object.json(),
+            Self::Other(json) => json,
+        }
+    }
+
+    fn into_response(self) -> Response {
+        let mut response = whole(JSON, self.json().clone());
+        response.extensions_mut().insert(self);
+        response
+    }
+}
+
 pub fn json(value: &Value) -> Response {
-    whole(JSON, value.to_string())
+    Document::Other(value.to_string().into()).into_response()
+}
+
+/// Calls `build` only if the client does not have this version already.
+pub fn tagged(request: &Request, hash: u64, build: impl FnOnce() -> Response) -> Response {
+    let tag = format!("\"{hash:016X}\"");
+    let is_known = request.header(IF_NONE_MATCH).contains(&tag);
+    let mut response = if is_known { with_code(StatusCode::NOT_MODIFIED, whole(JSON, "")) } else { build() };
+    response.headers_mut().extend(HeaderValue::try_from(tag).map(|tag| (ETAG, tag)));
+    response.headers_mut().insert(VARY, HeaderValue::from_static("Accept"));
+    response
+}
+
+pub fn with_code(code: StatusCode, mut response: Response) -> Response {
+    *response.status_mut() = code;
+    response
 }
 
 pub fn failure(status: &Status) -> Response {
     let mut response = json(&status.to_value());
     *response.status_mut() = StatusCode::from_u16(status.reason.code()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    response.headers_mut().extend(status.retry_after_seconds().map(|seconds| (RETRY_AFTER, seconds.into())));
     response
 }
 
 pub fn reply(reply: &Reply) -> Response {
     match reply {
-        Reply::Object(object) => whole(JSON, object.json().clone()),
+        Reply::Object(object) => Document::Stored(object.clone()).into_response(),
         Reply::Other(value) => json(value),
     }
 }

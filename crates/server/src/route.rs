@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use berth_api::{Key, Kind, Kinds, Reason, Reply, Status};
+use berth_api::{Key, Kind, Kinds, Reason, Status};
 use hyper::Method;
-use serde_json::json;
 
-use crate::request::{Form, Request};
-use crate::response::{self, JSON, Response, TEXT};
-use crate::{Server, access, aggregation, discovery, list, logs, openapi, watch, write};
+use crate::encoding::Format;
+use crate::request::Request;
+use crate::response::{self, Response};
+use crate::{Server, access, aggregation, discovery, health, limits, list, logs, metrics, openapi, watch, write};
 
 /// What a resource path points at. The key's name is empty for a collection.
 pub struct Target {
@@ -18,39 +18,56 @@ pub struct Target {
 }
 
 pub async fn handle(server: &Arc<Server>, mut request: Request) -> Result<Response, Status> {
-    let parts = request.head.uri.path().split('/').filter(|part| !part.is_empty());
-    let decoded: Vec<_> =
-        parts.map(|part| percent_encoding::percent_decode_str(part).decode_utf8_lossy().into_owned()).collect();
+    let decoded = segments(&request);
     let path: Vec<_> = decoded.iter().map(String::as_str).collect();
     match path[..] {
-        ["healthz" | "livez" | "readyz"] => return Ok(response::whole(TEXT, "ok")),
+        [probe @ ("healthz" | "livez" | "readyz"), ref check @ ..] => {
+            return health::answer(server, probe, check, &request).ok_or_else(unknown_path);
+        }
         ["version"] => return Ok(response::json(&discovery::version())),
+        ["metrics"] => return Ok(metrics::report(server)),
         _ => {}
     }
     if let Some(answer) = aggregation::proxy(server, &path, &mut request).await {
         return answer;
     }
     let kinds = server.registry.kinds();
-    if let Some(target) = target(&kinds, &path) {
-        return resource(server, target, request).await;
+    if let Some((target, verb)) = resolve(&kinds, &path, &request) {
+        return resource(server, target, verb, request).await;
     }
     let document = match path[..] {
         ["openapi", ref rest @ ..] => openapi::document(&kinds, rest, &request),
-        _ => discovery::document(&kinds, &path).map(|document| response::json(&document)),
+        _ => discovery::document(server, &kinds, &path, &request).await,
     };
     match document {
-        Some(document) if request.head.method == Method::GET => Ok(document),
+        Some(document) if matches!(request.head.method, Method::GET | Method::HEAD) => Ok(document),
         Some(_) => Err(not_allowed(&request)),
-        None => Err(Reason::NotFound.because("the server could not find the requested resource")),
+        None => Err(unknown_path()),
     }
 }
 
-fn target(kinds: &Kinds, path: &[&str]) -> Option<Target> {
+pub fn segments(request: &Request) -> Vec<String> {
+    let parts = request.head.uri.path().split('/').filter(|part| !part.is_empty());
+    parts.map(|part| percent_encoding::percent_decode_str(part).decode_utf8_lossy().into_owned()).collect()
+}
+
+/// The verb is empty if the method means nothing on that path.
+pub fn resolve(kinds: &Kinds, path: &[&str], request: &Request) -> Option<(Target, &'static str)> {
     let (group, version, rest) = match path {
         ["api", version, rest @ ..] => ("", *version, rest),
         ["apis", group, version, rest @ ..] => (*group, *version, rest),
         _ => return None,
     };
+    if let ["watch", rest @ ..] = rest {
+        let target = target(kinds, group, version, rest).filter(|target| target.subresource.is_empty())?;
+        return Some((target, if request.head.method == Method::GET { "watch" } else { "" }));
+    }
+    let target = target(kinds, group, version, rest)?;
+    let verb = verb(&target, request);
+    Some((target, verb))
+}
+
+fn target(kinds: &Kinds, group: &str, version: &str, rest: &[&str]) -> Option<Target> {
     let find = |namespace: &str, rest: &[&str]| {
         let (plural, name, subresource) = match *rest {
             [plural] => (plural, "", None),
@@ -76,11 +93,10 @@ fn target(kinds: &Kinds, path: &[&str]) -> Option<Target> {
     }
 }
 
-async fn resource(server: &Server, target: Target, request: Request) -> Result<Response, Status> {
-    let Target { kind, key, subresource } = &target;
+fn verb(Target { kind, key, subresource }: &Target, request: &Request) -> &'static str {
     let across_namespaces = kind.namespaced && key.namespace.is_empty();
-    let verb = match (request.head.method.as_str(), key.name.is_empty()) {
-        ("GET", _) if request.flag("watch") && subresource.is_empty() => "watch",
+    match (request.head.method.as_str(), key.name.is_empty()) {
+        ("GET", true) if request.flag("watch") => "watch",
         ("GET", true) => "list",
         ("GET", false) => "get",
         _ if across_namespaces => "",
@@ -90,32 +106,37 @@ async fn resource(server: &Server, target: Target, request: Request) -> Result<R
         ("DELETE", false) => "delete",
         ("DELETE", true) => "deletecollection",
         _ => "",
-    };
-    if !kind.verbs_of(subresource).contains(&verb) {
-        return Err(not_allowed(&request));
-    }
-    match verb {
-        "watch" => watch::watch(server, &target, &request),
-        "list" => list::list(server, &target, &request).await,
-        "get" if *subresource == "log" => logs::logs(server, key, &request).await,
-        "get" => get(server, &target, &request).await,
-        "create" if kind.is_review || *subresource == "token" => access::answer(server, target, request).await,
-        "deletecollection" => write::delete_collection(server, &target, request).await,
-        _ => write::write(server, target, request).await,
     }
 }
 
-async fn get(server: &Server, target: &Target, request: &Request) -> Result<Response, Status> {
-    match (request.form()?, server.registry.read(&target.kind, &target.key, target.subresource).await?) {
-        (Form::Table(include), Reply::Object(object)) => {
-            let metadata = json!({"resourceVersion": object.revision.to_string()});
-            Ok(response::whole(
-                JSON,
-                berth_registry::table(&server.registry, &target.kind, &[object], metadata, include),
-            ))
-        }
-        (_, reply) => Ok(response::reply(&reply)),
+async fn resource(server: &Server, target: Target, verb: &str, request: Request) -> Result<Response, Status> {
+    let (kind, subresource) = (target.kind.clone(), target.subresource);
+    if !kind.verbs_of(subresource).contains(&verb) {
+        return Err(not_allowed(&request));
     }
+    if subresource == "log" {
+        return logs::logs(server, &target.key, &request).await;
+    }
+    let format = Format::negotiate(&target, verb, &request)?;
+    if verb == "watch" {
+        return watch::watch(server, &target, &request, format);
+    }
+    let _seat = limits::seat(verb).await?;
+    let answer = match verb {
+        "list" => list::list(server, &target, &request, format).await,
+        "get" => {
+            list::reached_revision(server, &request)?;
+            server.registry.read(&kind, &target.key, subresource).await.map(|reply| response::reply(&reply))
+        }
+        "create" if kind.is_review || subresource == "token" => access::answer(server, target, request).await,
+        "deletecollection" => write::delete_collection(server, &target, request).await,
+        _ => write::write(server, target, request).await,
+    };
+    Ok(format.recode(&server.registry, &kind, answer?))
+}
+
+fn unknown_path() -> Status {
+    Reason::NotFound.because("the server could not find the requested resource")
 }
 
 fn not_allowed(request: &Request) -> Status {

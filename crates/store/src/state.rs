@@ -68,19 +68,29 @@ impl State {
     pub fn page(&self, query: &Query, from: Option<Position>, limit: usize) -> Result<Page, Error> {
         let inner = self.inner.read();
         let Position { revision, after } = from.unwrap_or(Position { revision: inner.revision, after: None });
-        let mut undone = BTreeMap::new();
-        for change in inner.history.since(&query.resource, revision)? {
-            undone.entry(&change.object.key).or_insert(&change.previous);
-        }
-        let unchanged = inner.range(query, after.as_ref()).filter(|object| !undone.contains_key(&object.key));
-        let mut items: Vec<_> =
-            unchanged.filter(|object| query.matches(object)).take(limit.saturating_add(1)).collect();
-        if !undone.is_empty() {
-            let earlier = undone.values().filter_map(|previous| previous.as_ref());
-            items.extend(earlier.filter(|object| query.matches(object) && Some(&object.key) > after.as_ref()));
+        let (unchanged, earlier) = inner.snapshot(query, revision, after.as_ref())?;
+        let mut items: Vec<_> = unchanged.take(limit.saturating_add(1)).collect();
+        if !earlier.is_empty() {
+            items.extend(earlier);
             items.sort_by_key(|object| &object.key);
         }
         Ok(Page { more: items.len() > limit, items: items.into_iter().take(limit).cloned().collect(), revision })
+    }
+
+    /// How many objects a list from this position would have.
+    pub fn count(&self, query: &Query, from: &Position) -> Result<usize, Error> {
+        let inner = self.inner.read();
+        let (unchanged, earlier) = inner.snapshot(query, from.revision, from.after.as_ref())?;
+        Ok(unchanged.count() + earlier.len())
+    }
+
+    /// How many objects each resource has.
+    pub fn census(&self) -> BTreeMap<SmolStr, usize> {
+        let mut counts = BTreeMap::new();
+        for key in self.inner.read().objects.keys() {
+            *counts.entry(key.resource.clone()).or_default() += 1;
+        }
+        counts
     }
 
     /// Follows the changes after `revision`.
@@ -120,6 +130,23 @@ impl State {
 }
 
 impl Inner {
+    /// What matched at `revision`: the objects that have not changed since, in order, and the others as they were.
+    fn snapshot<'a>(
+        &'a self,
+        query: &'a Query,
+        revision: Revision,
+        after: Option<&Key>,
+    ) -> Result<(impl Iterator<Item = &'a Arc<Object>> + use<'a>, Vec<&'a Arc<Object>>), Error> {
+        let mut undone = BTreeMap::new();
+        for change in self.history.since(&query.resource, revision)? {
+            undone.entry(&change.object.key).or_insert(change.previous.as_ref());
+        }
+        let earlier = undone.values().flatten().filter(|object| query.matches(object) && Some(&object.key) > after);
+        let earlier = earlier.copied().collect();
+        let is_unchanged = move |object: &&Arc<Object>| !undone.contains_key(&object.key) && query.matches(object);
+        Ok((self.range(query, after).filter(is_unchanged), earlier))
+    }
+
     fn range<'a>(&'a self, query: &'a Query, after: Option<&Key>) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
         let first = Key::new(query.resource.clone(), query.namespace.clone(), "");
         let start = after.filter(|after| **after > first).unwrap_or(&first);

@@ -9,6 +9,7 @@ use crate::{Error, State};
 
 /// Bounds how long one watcher holds the lock, and how much it buffers.
 const MAX_BATCH: usize = 256;
+const MAX_BATCH_BYTES: usize = 128 << 10;
 
 pub struct Watch {
     state: Arc<State>,
@@ -37,44 +38,64 @@ impl Watch {
 
     /// Waits for one or more events. Cancelling it loses none.
     pub async fn next(&mut self) -> Result<Vec<WatchEvent>, Error> {
+        let changes = self.next_changes().await?;
+        Ok(self.events(&changes))
+    }
+
+    /// The events that can be had without waiting.
+    pub fn ready(&mut self) -> Result<Vec<WatchEvent>, Error> {
+        let changes = self.ready_changes()?;
+        Ok(self.events(&changes))
+    }
+
+    /// As `next`, for a reader that narrows the query further and so needs both states of an object.
+    pub async fn next_changes(&mut self) -> Result<Vec<Change>, Error> {
         loop {
             self.bell.mark_unchanged();
-            let events = self.ready()?;
-            if !events.is_empty() {
-                return Ok(events);
+            let changes = self.ready_changes()?;
+            if !changes.is_empty() {
+                return Ok(changes);
             }
             self.bell.changed().await.map_err(|_| Error::Expired(self.revision))?;
         }
     }
 
-    /// The events that can be had without waiting.
-    pub fn ready(&mut self) -> Result<Vec<WatchEvent>, Error> {
+    pub fn ready_changes(&mut self) -> Result<Vec<Change>, Error> {
         let inner = self.state.inner.read();
-        let mut events = Vec::new();
-        for change in inner.history.since(&self.query.resource, self.revision)? {
-            events.extend(event(&self.query, change));
-            if events.len() == MAX_BATCH {
+        let (mut changes, mut bytes) = (Vec::new(), 0);
+        let since = inner.history.since(&self.query.resource, self.revision)?;
+        for change in since.filter(|change| change.states().any(|state| self.query.matches(state))) {
+            changes.push(change.clone());
+            bytes += change.object.json().len();
+            if changes.len() == MAX_BATCH || bytes >= MAX_BATCH_BYTES {
                 self.revision = change.object.revision;
-                return Ok(events);
+                return Ok(changes);
             }
         }
         self.revision = self.revision.max(inner.revision);
-        Ok(events)
+        Ok(changes)
+    }
+
+    fn events(&self, changes: &[Change]) -> Vec<WatchEvent> {
+        changes.iter().filter_map(|change| WatchEvent::of(change, |object| self.query.matches(object))).collect()
     }
 }
 
-fn event(query: &Query, change: &Change) -> Option<WatchEvent> {
-    let before = change.previous.as_ref().filter(|previous| query.matches(previous));
-    let object = || change.object.clone();
-    match (before, query.matches(&change.object)) {
-        (None, true) if !change.removed => Some(WatchEvent::Added(object())),
-        (None, _) => None,
-        (Some(_), true) if change.removed => Some(WatchEvent::Deleted(object())),
-        (Some(_), true) => Some(WatchEvent::Modified(object())),
-        // The watcher is shown the last state that it was entitled to, at the new revision.
-        (Some(previous), false) => {
-            let last = Draft::new(&previous.key.resource, &previous.value());
-            Some(WatchEvent::Deleted(last.map_or_else(|_| object(), |last| Arc::new(last.at(change.object.revision)))))
+impl WatchEvent {
+    /// What a change is to someone who sees only the objects that `matches` accepts.
+    pub fn of(change: &Change, matches: impl Fn(&Object) -> bool) -> Option<Self> {
+        let before = change.previous.as_ref().filter(|previous| matches(previous));
+        let object = || change.object.clone();
+        match (before, matches(&change.object)) {
+            (None, true) if !change.removed => Some(Self::Added(object())),
+            (None, _) => None,
+            (Some(_), true) if change.removed => Some(Self::Deleted(object())),
+            (Some(_), true) => Some(Self::Modified(object())),
+            // The watcher is shown the last state that it was entitled to, at the new revision.
+            (Some(previous), false) => {
+                let last = Draft::new(&previous.key.resource, &previous.value());
+                Some(Self::Deleted(last.map_or_else(|_| object(), |last| Arc::new(last.at(change.object.revision)))))
+            }
         }
     }
 }

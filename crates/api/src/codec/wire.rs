@@ -51,15 +51,38 @@ pub struct Writer(Vec<u8>);
 
 impl Writer {
     /// Adds a string, bytes or an encoded message.
-    pub fn with(mut self, number: u64, bytes: impl AsRef<[u8]>) -> Self {
-        self.varint(number << 3 | 2);
-        self.varint(bytes.as_ref().len() as u64);
-        self.0.extend(bytes.as_ref());
-        self
+    pub fn with(self, number: u64, bytes: impl AsRef<[u8]>) -> Self {
+        let mut writer = self.with_opening(number, bytes.as_ref().len());
+        writer.0.extend(bytes.as_ref());
+        writer
     }
 
     pub fn with_each(self, number: u64, items: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
         items.into_iter().fold(self, |writer, item| writer.with(number, item))
+    }
+
+    /// Adds an integer or a boolean.
+    pub fn with_integer(mut self, number: u64, integer: impl Into<i64>) -> Self {
+        self.varint(number << 3);
+        self.varint(integer.into() as u64);
+        self
+    }
+
+    pub fn with_double(mut self, number: u64, double: f64) -> Self {
+        self.varint(number << 3 | 1);
+        self.0.extend(double.to_le_bytes());
+        self
+    }
+
+    /// Starts a field whose `length` bytes the caller sends next.
+    pub fn with_opening(mut self, number: u64, length: usize) -> Self {
+        self.varint(number << 3 | 2);
+        self.varint(length as u64);
+        self
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.0
     }
 
     fn varint(&mut self, mut number: u64) {

@@ -4,12 +4,11 @@ use base64::Engine;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::MAX_DEPTH;
-use super::wire::{Wire, fields, read_varint};
+use super::{MAGIC, Union, is_marker};
 use crate::JsonExt;
+use crate::codec::MAX_DEPTH;
+use crate::codec::wire::{Wire, fields, read_varint};
 use crate::schema::{Message, Shape};
-
-const MAGIC: &[u8] = b"k8s\0";
 
 /// Decodes a body into JSON that still has protobuf's zero values; `schema::conform` drops those.
 pub fn decode(body: &[u8], expected: &'static Message) -> Result<Value, String> {
@@ -49,18 +48,45 @@ fn read_message(
             (_, Wire::Bytes(inner)) if field.numbers.len() > numbers.len() => {
                 read_message(object, inner, message, &numbers, depth)
             }
+            _ if is_marker(field) => {
+                object.set(field.name, json!({}));
+                Ok(())
+            }
+            (Shape::Union, Wire::Bytes(bytes)) => {
+                read_union(bytes, Union::of(field), message, depth).map(|value| object.set(field.name, value))
+            }
             (Shape::List(element), wire) => read_items(wire, element, depth)
                 .map(|items| items.into_iter().for_each(|item| object.push_to(field.name, item))),
             (Shape::Map(element), Wire::Bytes(entry)) => {
                 let key = String::from_utf8_lossy(bytes_at(entry, 1)?);
-                read_value(Wire::Bytes(bytes_at(entry, 2)?), element, depth)
-                    .map(|value| object[field.name].set(&key, value))
+                let value = match **element {
+                    Shape::Union => read_union(bytes_at(entry, 2)?, Union::of(field), message, depth),
+                    _ => read_value(Wire::Bytes(bytes_at(entry, 2)?), element, depth),
+                };
+                value.map(|value| object[field.name].set(&key, value))
             }
             (shape, wire) => read_value(wire, shape, depth).map(|value| object.set(field.name, value)),
         };
         read.map_err(|problem| format!("{}: {problem}", field.name))?;
     }
     Ok(())
+}
+
+fn read_union(bytes: &[u8], union: Union, schema: &Message, depth: usize) -> Result<Value, String> {
+    let read_schema = |bytes| {
+        let mut object = json!({});
+        read_message(&mut object, bytes, schema, &[], depth + 1).map(|()| object)
+    };
+    let mut items = Vec::new();
+    for entry in fields(bytes) {
+        match (union, entry?) {
+            (Union::SchemaOrBool, (2, Wire::Bytes(bytes))) | (_, (1, Wire::Bytes(bytes))) => return read_schema(bytes),
+            (Union::SchemaOrSchemas, (2, Wire::Bytes(bytes))) => items.push(read_schema(bytes)?),
+            (Union::SchemaOrNames, (2, Wire::Bytes(bytes))) => items.push(text(bytes)),
+            _ => {}
+        }
+    }
+    Ok(if union == Union::SchemaOrBool { json!(number_at(bytes, 1)? != 0) } else { items.into() })
 }
 
 fn read_items(wire: Wire, element: &Shape, depth: usize) -> Result<Vec<Value>, String> {
@@ -77,7 +103,12 @@ fn read_value(wire: Wire, shape: &Shape, depth: usize) -> Result<Value, String> 
         (Shape::Bool, Wire::Varint(number)) => json!(number != 0),
         (Shape::Int32, Wire::Varint(number)) => json!(number as i32),
         (Shape::Int64, Wire::Varint(number)) => json!(number as i64),
-        (Shape::Double, Wire::Fixed(bytes)) => json!(f64::from_le_bytes(bytes.try_into().map_err(|_| "is no double")?)),
+        (Shape::Double, Wire::Fixed(bytes)) => {
+            match f64::from_le_bytes(bytes.try_into().map_err(|_| "is no double")?) {
+                whole if whole.fract() == 0.0 && whole.abs() < 1e15 => json!(whole as i64),
+                double => json!(double),
+            }
+        }
         (Shape::String, Wire::Bytes(bytes)) => text(bytes),
         (Shape::Bytes, Wire::Bytes(bytes)) => json!(base64::prelude::BASE64_STANDARD.encode(bytes)),
         (Shape::Quantity, Wire::Bytes(bytes)) => text(bytes_at(bytes, 1)?),
@@ -100,7 +131,6 @@ fn read_value(wire: Wire, shape: &Shape, depth: usize) -> Result<Value, String> 
         (Shape::List(element), Wire::Bytes(bytes)) => {
             fields(bytes).map(|item| read_value(item?.1, element, depth)).collect::<Result<_, _>>()?
         }
-        (Shape::Union, _) => return Err("cannot be sent as protobuf; send JSON".into()),
         _ => return Err("has the wrong wire type".into()),
     })
 }
@@ -120,42 +150,4 @@ fn bytes_at(message: &[u8], number: u64) -> Result<&[u8], &'static str> {
 
 fn number_at(message: &[u8], number: u64) -> Result<i64, &'static str> {
     Ok(if let Some(Wire::Varint(number)) = field_at(message, number)? { number as i64 } else { 0 })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::codec::wire::Writer;
-    use crate::schema;
-
-    fn pod_with_an_empty_dir() -> Vec<u8> {
-        let new = Writer::default;
-        let volume = new().with(1, "scratch").with(2, new().with(2, new().with(1, "Memory")));
-        let pod = new().with(1, new().with(1, "web").with(11, new().with(1, "app").with(2, "shop")));
-        let envelope = new().with(1, new().with(1, "v1").with(2, "Pod")).with(2, pod.with(2, new().with(1, volume)));
-        [MAGIC, envelope.as_ref()].concat()
-    }
-
-    #[test]
-    fn inlined_structs_and_maps_are_read() {
-        let pod = decode(&pod_with_an_empty_dir(), schema::of_kind("v1", "Pod").unwrap()).unwrap();
-        assert_eq!(pod["metadata"], json!({"name": "web", "labels": {"app": "shop"}}));
-        assert_eq!(pod["spec"]["volumes"], json!([{"name": "scratch", "emptyDir": {"medium": "Memory"}}]));
-    }
-
-    #[test]
-    fn damaged_bodies_give_an_object_or_an_error() {
-        let mut rng = fastrand::Rng::with_seed(2);
-        let mut refused = 0;
-        for _ in 0..5000 {
-            let mut body = pod_with_an_empty_dir();
-            let index = rng.usize(..body.len());
-            body[index] = rng.u8(..);
-            match decode(&body, schema::of_kind("v1", "Pod").unwrap()) {
-                Ok(pod) => assert!(pod.is_object()),
-                Err(_) => refused += 1,
-            }
-        }
-        assert!(refused > 500);
-    }
 }
