@@ -18,6 +18,7 @@ use tokio::net::TcpSocket;
 
 use crate::data_dir::DataDir;
 use crate::output::note;
+use crate::simulated;
 
 const AUTHORITY_FILE: &str = "authority.pem";
 const LONGEST_HEARTBEAT: Duration = Duration::from_secs(10);
@@ -26,7 +27,14 @@ const BACKLOG: u32 = 1024;
 pub struct Settings {
     pub listen: String,
     pub with_node: bool,
+    pub simulated: simulated::Nodes,
     pub node_grace: Duration,
+}
+
+impl Settings {
+    fn heartbeat_interval(&self) -> Duration {
+        LONGEST_HEARTBEAT.min(self.node_grace / 4)
+    }
 }
 
 pub struct Cluster {
@@ -34,6 +42,8 @@ pub struct Cluster {
     pub url: String,
     /// The name of the node in this process.
     pub node: Option<String>,
+    /// The names of the simulated nodes.
+    pub simulated: Vec<String>,
 }
 
 /// Everything that can refuse is tried before anything that exists is changed. The parts run until the runtime ends.
@@ -51,6 +61,7 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
     registry.bootstrap().await?;
     start_driver(&registry, &authority, settings)?;
     let agent = if settings.with_node { start_node(data, &registry, &clock, settings).await? } else { None };
+    let simulated = settings.simulated.start(&registry, settings.heartbeat_interval());
 
     let address = reachable(socket.local_addr()?);
     let url = format!("https://{address}");
@@ -60,7 +71,7 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
     let node = agent.as_ref().map(|agent| agent.machine.name.to_string());
     let server = Server { registry: registry.clone(), node: agent.map(|agent| agent as Arc<dyn NodeStreams>) };
     tokio::spawn(berth_server::serve(server, listener, tls));
-    Ok(Cluster { registry, url, node })
+    Ok(Cluster { registry, url, node, simulated })
 }
 
 #[expect(clippy::disallowed_methods, reason = "the binary owns the real seed")]
@@ -141,7 +152,7 @@ async fn start_node(
         clock: clock.clone(),
         machine: berth_node::this_machine(name.trim(), data.path()),
         records: Records::open(data.pod_records()).context("cannot create the folder for pod records")?,
-        heartbeat_interval: LONGEST_HEARTBEAT.min(settings.node_grace / 4),
+        heartbeat_interval: settings.heartbeat_interval(),
     });
     tokio::spawn(agent.clone().run());
     Ok(Some(agent))

@@ -11,6 +11,7 @@ mod image;
 mod manifests;
 mod output;
 mod progress;
+mod simulated;
 mod up;
 
 use std::path::PathBuf;

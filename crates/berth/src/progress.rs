@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(25);
 const MAX_LISTED_PODS: usize = 20;
 
-/// Waits for what every script assumes: a default ServiceAccount, and a node that takes pods.
+/// Waits for what every script assumes: a default ServiceAccount, and nodes that take pods.
 pub async fn await_basics(cluster: &Cluster) {
     let (store, deadline) = (cluster.registry.store(), Instant::now() + PATIENCE);
     let (_, mut changes) = store.feed();
@@ -28,9 +28,10 @@ pub async fn await_basics(cluster: &Cluster) {
         find_condition(&node["status"], "Ready")["status"] == "True"
             && !node["spec"]["taints"].items().iter().any(is_not_ready)
     };
-    let is_there = || {
-        store.get(&Key::new(SERVICE_ACCOUNTS, "default", "default")).is_some()
-            && cluster.node.iter().all(|name| store.get(&Key::node(name)).is_some_and(|node| is_usable(&node)))
+    let mut awaited = cluster.node.iter().chain(&cluster.simulated).peekable();
+    let mut is_there = || {
+        while awaited.next_if(|name| store.get(&Key::node(*name)).is_some_and(|node| is_usable(&node))).is_some() {}
+        awaited.peek().is_none() && store.get(&Key::new(SERVICE_ACCOUNTS, "default", "default")).is_some()
     };
     while !is_there() && timeout_at(deadline, changes.recv()).await.is_ok() {}
 }

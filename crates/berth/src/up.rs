@@ -15,7 +15,7 @@ use crate::cluster::{self, Cluster};
 use crate::data_dir::{self, DataDir, DataDirFlag};
 use crate::manifests::Manifests;
 use crate::output::{self, note, say};
-use crate::{down, duration, progress};
+use crate::{down, duration, progress, simulated};
 
 /// Start a cluster on this machine
 #[derive(clap::Args)]
@@ -32,6 +32,8 @@ pub struct Up {
     /// Run the control plane only
     #[arg(long)]
     no_node: bool,
+    #[command(flatten)]
+    simulated: simulated::Nodes,
     /// How long a node may stay silent
     #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = duration::parse)]
     node_grace: Duration,
@@ -65,7 +67,12 @@ impl Up {
         let mut interrupts = Interrupts::new(!self.command.is_empty())?;
         let default_listen = if self.command.is_empty() { "127.0.0.1:6443" } else { "127.0.0.1:0" };
         let listen = self.listen.clone().unwrap_or_else(|| default_listen.into());
-        let settings = cluster::Settings { listen, with_node: !self.no_node, node_grace: self.node_grace };
+        let settings = cluster::Settings {
+            listen,
+            with_node: !self.no_node && self.simulated.count == 0,
+            simulated: self.simulated,
+            node_grace: self.node_grace,
+        };
         let cluster = cluster::start(data, &settings).await?;
         note(format_args!("berth is serving at {}", cluster.url));
         tokio::select! {
@@ -87,7 +94,7 @@ impl Up {
 async fn prepare(cluster: &Cluster, manifests: Manifests) {
     progress::await_basics(cluster).await;
     let applied = manifests.apply(&cluster.registry).await;
-    if cluster.node.is_some() {
+    if cluster.node.is_some() || !cluster.simulated.is_empty() {
         progress::await_pods(&cluster.registry, &applied).await;
     }
 }

@@ -38,8 +38,10 @@ pub async fn run(mut driver: Driver, mut feed: UnboundedReceiver<Change>, client
         let wake = driver.next_wake().filter(|_| in_flight < MAX_WRITES_IN_FLIGHT);
         let pause = wake.map_or(LONGEST_SLEEP, |time| time.since(clock.now()).min(LONGEST_SLEEP));
         tokio::select! {
-            count = feed.recv_many(&mut changes, CHANGES_AT_ONCE) => if count == 0 { return },
+            // A fixed order lets a simulation replay. Reports cannot starve the feed, since only jobs cause them.
+            biased;
             _ = reports.recv_many(&mut progress, usize::MAX) => {}
+            count = feed.recv_many(&mut changes, CHANGES_AT_ONCE) => if count == 0 { return },
             () = tokio::time::sleep(pause) => {}
         }
         changes.drain(..).for_each(|change| driver.observe(change));

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 
-use berth_api::Quantity;
+use berth_api::{Object, Quantity};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use smol_str::SmolStr;
 
 use crate::environment::{self, Sources, expand};
@@ -18,11 +20,18 @@ pub struct Machine {
     pub cpu_millis: i64,
     pub memory_bytes: i64,
     pub storage_bytes: i64,
+    /// What its Node is registered with, beside the labels that every node has.
+    pub labels: Vec<(&'static str, String)>,
+    /// The fields of `status.nodeInfo` that describe the system.
+    pub system: Value,
+    /// No program runs on it, so there is nothing that a pod could ask for in vain.
+    pub is_simulated: bool,
 }
 
 /// What the containers of a pod share.
 #[derive(Clone, Debug)]
 pub struct Sandbox {
+    pub pod: Arc<Object>,
     pub pod_uid: SmolStr,
     pub hostname: String,
     /// Lines for `/etc/hosts`.
@@ -63,6 +72,7 @@ impl Pod {
     pub fn sandbox(&self) -> Sandbox {
         let name = self.spec.hostname.as_ref().unwrap_or(&self.object.key.name);
         Sandbox {
+            pod: self.object.clone(),
             pod_uid: self.object.uid.clone(),
             hostname: name[..name.floor_char_boundary(63)].trim_end_matches(['-', '.']).into(),
             host_aliases: self
@@ -77,7 +87,10 @@ impl Pod {
     /// `sources` holds those of `references(index)` that exist.
     pub fn launch(&self, index: usize, id: ContainerId, sources: &Sources) -> Result<Launch, Fault> {
         let container = &self.containers[index];
-        let environment = environment::resolve(self, index, sources).map_err(Fault::Config)?;
+        let environment = match environment::resolve(self, index, sources) {
+            Err(_) if sources.machine.is_simulated => BTreeMap::new(),
+            resolved => resolved.map_err(Fault::Config)?,
+        };
         let expanded = |words: &[String]| words.iter().map(|word| expand(word, &environment)).collect::<Result<_, _>>();
         let too_long = |field: &'static str| move |why| Fault::Config(format!("{}.{field} {why}", self.path_of(index)));
         let limit = |name, unit: fn(Quantity) -> i64| {

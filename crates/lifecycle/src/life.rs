@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::container::{Container, Delay, Run, State};
 use crate::pod::RestartPolicy;
-use crate::{ContainerId, Effect, Exit, Fault, Outcome, Pod, Signal, support};
+use crate::{ContainerId, Effect, Exit, Fault, Machine, Outcome, Pod, Signal, support};
 
 /// Between tries at a sandbox, or at a container that lacks an image or a ConfigMap.
 const RETRY_SECONDS: i64 = 2;
@@ -68,7 +68,7 @@ impl Step {
 }
 
 impl Life {
-    pub fn new(pod: &Pod, now: Time) -> Self {
+    pub fn new(pod: &Pod, machine: &Machine, now: Time) -> Self {
         let status = pod.object.value().unset("status");
         let shown = || ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|list| status[list].items());
         let container = |spec: &crate::pod::Container| {
@@ -76,7 +76,7 @@ impl Life {
             Container::new(&pod.object.uid, &spec.name, &spec.image, shown)
         };
         Self {
-            stage: Stage::New,
+            stage: if machine.is_simulated { Stage::Live } else { Stage::New },
             sandbox: Sandbox::Waiting(Delay::default()),
             address: status["podIP"].text().parse().ok(),
             containers: pod.containers.iter().map(container).collect(),

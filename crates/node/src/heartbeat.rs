@@ -1,42 +1,50 @@
 //! Registers the Node, keeps its status true, and renews its Lease.
 
-use berth_api::resource::NODES;
 use berth_api::{
-    Condition, FieldSelector, HOSTNAME_LABEL, JsonExt, KUBERNETES_VERSION, Key, Object, Owner, Query, Status, Write,
-    architecture,
+    Condition, HOSTNAME_LABEL, JsonExt, KUBERNETES_VERSION, Key, Object, Owner, Reply, Status, Write, architecture,
+    stable_hash,
 };
 use futures_util::StreamExt;
 use serde_json::{Value, json};
-use tokio::time::MissedTickBehavior;
+use tokio::time::{Instant, MissedTickBehavior};
 
-use crate::{Agent, machine};
+use crate::{Agent, RETRY_PAUSE, Updates};
 
 const MAX_PODS: u32 = 110;
 
-pub async fn run(agent: &Agent) {
-    let query = Query { fields: FieldSelector::default().and_name(&agent.machine.name), ..Query::all(NODES) };
-    let mut changes = agent.client.follow(query);
-    let mut ticks = tokio::time::interval(agent.heartbeat_interval);
+pub async fn run(agent: &Agent, mut changes: Updates) {
+    // Nodes that start together must not beat together.
+    let offset = agent.heartbeat_interval.mul_f64((stable_hash(agent.machine.name.as_str()) % 1000) as f64 / 1000.0);
+    let mut ticks = tokio::time::interval_at(Instant::now() + offset, agent.heartbeat_interval);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut renews = true;
     loop {
-        let is_tick = tokio::select! {
+        if let Err(status) = beat(agent, renews).await
+            && !status.is_race()
+        {
+            tracing::warn!("cannot report node {}: {status}", agent.machine.name);
+            tokio::time::sleep(RETRY_PAUSE.min(agent.heartbeat_interval)).await;
+            continue;
+        }
+        renews = tokio::select! {
+            biased;
             _ = ticks.tick() => true,
             Some(_) = changes.next() => false,
         };
-        match beat(agent, is_tick).await {
-            Err(status) if !status.is_race() => tracing::warn!("cannot report node {}: {status}", agent.machine.name),
-            _ => {}
-        }
     }
 }
 
 async fn beat(agent: &Agent, renews: bool) -> Result<(), Status> {
     let key = Key::node(agent.machine.name.clone());
     let Some(node) = agent.client.get(&key).await? else {
-        let labels =
+        let mut labels =
             json!({HOSTNAME_LABEL: key.name, "kubernetes.io/os": "linux", "kubernetes.io/arch": architecture()});
+        agent.machine.labels.iter().for_each(|(name, value)| labels.set(name, value.as_str()));
         let node = json!({"metadata": {"labels": labels}, "status": status(agent, json!({}))});
-        return agent.client.write(Write::create(key, node)).await.map(drop);
+        return match agent.client.write(Write::create(key, node)).await?.reply {
+            Reply::Object(node) => renew_lease(agent, &node).await,
+            Reply::Other(_) => Ok(()),
+        };
     };
     let value = node.value();
     let mut status = status(agent, value["status"].clone());
@@ -73,7 +81,7 @@ fn status(agent: &Agent, mut status: Value) -> Value {
         "addresses",
         json!([{"type": "InternalIP", "address": machine.address}, {"type": "Hostname", "address": machine.name}]),
     );
-    machine::system_info().entries().for_each(|(name, value)| status["nodeInfo"].set(name, value.clone()));
+    machine.system.entries().for_each(|(name, value)| status["nodeInfo"].set(name, value.clone()));
     status["nodeInfo"].set("kubeletVersion", KUBERNETES_VERSION);
     status["nodeInfo"].set("containerRuntimeVersion", agent.runtime.version());
     ready_condition(&mut status, agent).or_set("lastHeartbeatTime", agent.clock.now());

@@ -1,6 +1,7 @@
 //! The agent that runs a node's pods. It sees the cluster only through a `Client`, and containers only through a
 //! `Runtime`. Each pod has one worker, which carries out what `berth_lifecycle` decides.
 
+mod fan_out;
 mod heartbeat;
 mod logs;
 mod machine;
@@ -11,15 +12,21 @@ mod worker;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_api::{Client, Clock};
+use berth_api::resource::{NODES, PODS};
+use berth_api::{Client, Clock, FieldSelector, Query, Update};
 use berth_lifecycle::Machine;
 use berth_runtime::Runtime;
+use futures_util::stream::BoxStream;
 
-pub use machine::{host_addresses, host_name, this_machine};
+pub use fan_out::run_together;
+pub use machine::{SIMULATED_LABEL, host_addresses, host_name, simulated_machine, this_machine};
 pub use records::Records;
 
 /// The source of the agent's Events. Tools look for this name.
 const COMPONENT: &str = "kubelet";
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+type Updates = BoxStream<'static, Update>;
 
 pub struct Agent {
     pub client: Arc<dyn Client>,
@@ -33,6 +40,14 @@ pub struct Agent {
 impl Agent {
     /// Runs for ever. Dropping it leaves the containers running, for the next agent to adopt.
     pub async fn run(self: Arc<Self>) {
-        tokio::join!(heartbeat::run(&self), pods::run(&self));
+        let name = &self.machine.name;
+        let Ok(fields) = FieldSelector::parse(PODS, &format!("spec.nodeName={name}")) else { return };
+        let pods = self.client.follow(Query { fields, ..Query::all(PODS) });
+        let node = self.client.follow(Query { fields: FieldSelector::default().and_name(name), ..Query::all(NODES) });
+        self.run_on(node, pods).await;
+    }
+
+    async fn run_on(self: Arc<Self>, node: Updates, pods: Updates) {
+        tokio::join!(heartbeat::run(&self, node), pods::run(&self, pods));
     }
 }

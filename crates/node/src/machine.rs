@@ -1,11 +1,13 @@
-//! What this machine is and has.
+//! What a machine is and has.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::Path;
 
-use berth_api::check_subdomain;
+use berth_api::{ZONE_LABEL, check_subdomain};
 use berth_lifecycle::Machine;
 use serde_json::{Value, json};
+
+pub const SIMULATED_LABEL: &str = "berth.dev/simulated";
 
 /// The host name, in a form that can name a Node and be a label value.
 pub fn host_name() -> String {
@@ -30,11 +32,35 @@ pub fn this_machine(name: &str, disk: &Path) -> Machine {
         cpu_millis: std::thread::available_parallelism().map_or(1, usize::from) as i64 * 1000,
         memory_bytes: memory.totalram as i64 * i64::from(memory.mem_unit),
         storage_bytes: rustix::fs::statvfs(disk).map_or(0, |disk| (disk.f_blocks * disk.f_frsize) as i64),
+        labels: Vec::new(),
+        system: system_info(),
+        is_simulated: false,
     }
 }
 
-/// The fields of `status.nodeInfo` that describe the system.
-pub fn system_info() -> Value {
+/// Machines are numbered from 1, and dealt to the zones in turn.
+pub fn simulated_machine(number: u16, zones: u16) -> Machine {
+    let [high, low] = number.to_be_bytes();
+    let zone = number.saturating_sub(1) % zones.max(1) + 1;
+    Machine {
+        name: format!("sim-{number}").into(),
+        // This range is reserved, so nothing that dials a simulated pod reaches a real host.
+        address: Ipv4Addr::new(240, high, low, 1).into(),
+        cpu_millis: 32_000,
+        memory_bytes: 128 << 30,
+        storage_bytes: 1 << 40,
+        labels: vec![(SIMULATED_LABEL, "true".into()), (ZONE_LABEL, format!("zone-{zone}"))],
+        system: json!({
+            "architecture": berth_api::architecture(),
+            "operatingSystem": "linux",
+            "kernelVersion": "simulated",
+            "osImage": "simulated",
+        }),
+        is_simulated: true,
+    }
+}
+
+fn system_info() -> Value {
     let read = |path| std::fs::read_to_string(path).unwrap_or_default().trim().to_owned();
     let release = read("/etc/os-release");
     json!({

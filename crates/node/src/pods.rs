@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use berth_api::resource::PODS;
-use berth_api::{FieldSelector, Object, Query, Update};
+use berth_api::{Object, Update};
 use futures_util::StreamExt;
 use smol_str::SmolStr;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::{Agent, worker};
+use crate::{Agent, Updates, worker};
 
 struct Pods<'a> {
     agent: &'a Arc<Agent>,
@@ -19,9 +18,7 @@ struct Pods<'a> {
     workers: JoinSet<()>,
 }
 
-pub async fn run(agent: &Arc<Agent>) {
-    let Ok(fields) = FieldSelector::parse(PODS, &format!("spec.nodeName={}", agent.machine.name)) else { return };
-    let mut updates = agent.client.follow(Query { fields, ..Query::all(PODS) });
+pub async fn run(agent: &Arc<Agent>, mut updates: Updates) {
     let mut pods = Pods { agent, senders: BTreeMap::new(), workers: JoinSet::new() };
     let mut leftovers: BTreeSet<_> = agent.records.uids().into_iter().chain(agent.runtime.pods()).collect();
     while let Some(update) = updates.next().await {

@@ -10,9 +10,8 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::{Agent, COMPONENT};
+use crate::{Agent, COMPONENT, RETRY_PAUSE};
 
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
 struct Worker {
@@ -38,7 +37,7 @@ pub async fn run(agent: Arc<Agent>, mut updates: watch::Receiver<Arc<Object>>) {
         Err(error) => return tracing::error!("cannot read {}: {error}", object.key),
     };
     let saved = agent.records.load(&object.uid);
-    let life = saved.clone().unwrap_or_else(|| Life::new(&pod, agent.clock.now()));
+    let life = saved.clone().unwrap_or_else(|| Life::new(&pod, &agent.machine, agent.clock.now()));
     let mut worker = Worker { agent, pod, life, saved, tasks: JoinSet::new(), is_publishing: false, last_sent: None };
     let mut step = worker.adopt().await;
     loop {
@@ -49,6 +48,7 @@ pub async fn run(agent: Arc<Agent>, mut updates: watch::Receiver<Arc<Object>>) {
             return forget(&worker.agent, &object.uid).await;
         }
         tokio::select! {
+            biased;
             changed = updates.changed(), if !worker.pod.is_gone => {
                 let latest = updates.borrow_and_update().clone();
                 worker.set_pod(latest, changed.is_err());

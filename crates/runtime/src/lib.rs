@@ -1,6 +1,7 @@
-//! What a node needs from whatever runs its containers, and the runtime that is built in.
+//! What a node needs from whatever runs its containers, the runtime that is built in, and one that pretends.
 
 mod builtin;
+mod simulated;
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -9,6 +10,7 @@ use async_trait::async_trait;
 use berth_lifecycle::{ContainerId, Exit, Fault, Launch, Sandbox, Signal, Started};
 
 pub use builtin::{BuiltIn, SHIM_COMMAND, run_shim};
+pub use simulated::Simulated;
 
 /// Containers outlive the process that started them, so every call also works on what an earlier process left.
 #[async_trait]
