@@ -1,6 +1,6 @@
 //! A stored object: its JSON, encoded once and shared, and a small parsed header.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use smol_str::SmolStr;
 
 use crate::query::selectable_values;
+use crate::schema::fields::shared;
 use crate::{JsonExt, Key, Labels, Time};
 
 /// Orders all writes to a cluster. Clients see it as `resourceVersion`.
@@ -62,10 +63,14 @@ impl Meta {
 pub struct Draft {
     meta: Meta,
     json: Vec<u8>,
+    /// Where each entry of `managedFields` is.
+    managed: Vec<Range<usize>>,
 }
 
 /// Encoding puts `metadata` straight after two strings, so this is the first match in any object.
 const METADATA_START: &[u8] = b"\"metadata\":{";
+
+const MANAGED_START: &[u8] = b",\"managedFields\":[";
 
 impl Draft {
     pub fn new(resource: &SmolStr, object: &Value) -> serde_json::Result<Self> {
@@ -78,9 +83,18 @@ impl Draft {
         let mut json = Vec::with_capacity(2048);
         json.extend(format!("{{\"apiVersion\":{api_version},\"kind\":{kind},\"metadata\":{{\"name\":").bytes());
         serde_json::to_writer(&mut json, &meta.key.name)?;
-        append_fields(&mut json, metadata, &["name", "resourceVersion"])?;
+        append_fields(&mut json, metadata, &["name", "resourceVersion", "managedFields"])?;
+        let mut managed = Vec::new();
+        for entry in metadata["managedFields"].items() {
+            json.extend_from_slice(if managed.is_empty() { MANAGED_START } else { b"," });
+            let start = json.len();
+            serde_json::to_writer(&mut json, entry)?;
+            managed.push(start..json.len());
+        }
+        json.extend_from_slice(if managed.is_empty() { b"}" } else { b"]}" });
         append_fields(&mut json, object, &["apiVersion", "kind", "metadata"])?;
-        Ok(Self { meta, json })
+        json.push(b'}');
+        Ok(Self { meta, json, managed })
     }
 
     pub fn key(&self) -> &Key {
@@ -96,12 +110,22 @@ impl Draft {
     pub fn at(self, revision: Revision) -> Object {
         let split = memchr::memmem::find(&self.json, METADATA_START).map_or(0, |start| start + METADATA_START.len());
         let version = if revision == 0 { String::new() } else { format!("\"resourceVersion\":\"{revision}\",") };
-        let json = [&self.json[..split], version.as_bytes(), &self.json[split..]].concat().into();
-        Object { meta: self.meta, revision, json }
+        let gap = match (self.managed.first(), self.managed.last()) {
+            (Some(first), Some(last)) => first.start - MANAGED_START.len()..last.end + 1,
+            _ => split..split,
+        };
+        let content = [&self.json[..split], version.as_bytes(), &self.json[split..gap.start], &self.json[gap.end..]];
+        Object {
+            content: content.concat().into(),
+            managed: self.managed.into_iter().map(|entry| shared(&self.json[entry])).collect(),
+            managed_at: gap.start + version.len(),
+            meta: self.meta,
+            revision,
+        }
     }
 }
 
-/// Appends the fields of `object` to an open JSON object that already has one, and closes it.
+/// Appends the fields of `object` to an open JSON object that already has one.
 fn append_fields(json: &mut Vec<u8>, object: &Value, except: &[&str]) -> serde_json::Result<()> {
     for (name, value) in object.entries().filter(|(name, _)| !except.contains(&name.as_str())) {
         json.push(b',');
@@ -109,7 +133,6 @@ fn append_fields(json: &mut Vec<u8>, object: &Value, except: &[&str]) -> serde_j
         json.push(b':');
         serde_json::to_writer(&mut *json, value)?;
     }
-    json.push(b'}');
     Ok(())
 }
 
@@ -117,7 +140,11 @@ fn append_fields(json: &mut Vec<u8>, object: &Value, except: &[&str]) -> serde_j
 pub struct Object {
     meta: Meta,
     pub revision: Revision,
-    json: Bytes,
+    /// The JSON less `managedFields`, which few readers want and many objects have in common.
+    content: Bytes,
+    managed: Box<[Arc<[u8]>]>,
+    /// Where in `content` they belong.
+    managed_at: usize,
 }
 
 impl Deref for Object {
@@ -129,22 +156,53 @@ impl Deref for Object {
 }
 
 impl Object {
-    pub fn json(&self) -> &Bytes {
-        &self.json
+    pub fn json(&self) -> Bytes {
+        if self.managed.is_empty() {
+            return self.content.clone();
+        }
+        let mut json = Vec::with_capacity(self.size());
+        self.write_json(&mut json);
+        json.into()
+    }
+
+    pub fn write_json(&self, json: &mut Vec<u8>) {
+        json.extend_from_slice(&self.content[..self.managed_at]);
+        for (index, entry) in self.managed.iter().enumerate() {
+            json.extend_from_slice(if index == 0 { MANAGED_START } else { b"," });
+            json.extend_from_slice(entry);
+        }
+        json.extend(self.managed.first().map(|_| b']'));
+        json.extend_from_slice(&self.content[self.managed_at..]);
+    }
+
+    /// The length of its JSON.
+    pub fn size(&self) -> usize {
+        let managed = self.managed_fields().map(|entry| entry.len() + 1).sum::<usize>();
+        self.content.len() + if managed == 0 { 0 } else { MANAGED_START.len() + managed }
     }
 
     pub fn value(&self) -> Value {
+        serde_json::from_slice(&self.json()).unwrap_or_default()
+    }
+
+    /// Like `value`, but without `managedFields` and so cheaper. An update that leaves them out keeps them.
+    pub fn content(&self) -> Value {
         self.decode().unwrap_or_default()
     }
 
-    /// Reads just the fields that `T` declares.
+    /// The JSON of each entry.
+    pub fn managed_fields(&self) -> impl Iterator<Item = &[u8]> {
+        self.managed.iter().map(AsRef::as_ref)
+    }
+
+    /// Reads just the fields that `T` declares. It does not see `managedFields`.
     pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
-        serde_json::from_slice(&self.json)
+        serde_json::from_slice(&self.content)
     }
 
     /// The API version and kind, read from the front of the JSON.
     pub fn type_meta(&self) -> (&str, &str) {
-        let mut strings = self.json.split(|byte| *byte == b'"').map(|part| str::from_utf8(part).unwrap_or_default());
+        let mut strings = self.content.split(|byte| *byte == b'"').map(|part| str::from_utf8(part).unwrap_or_default());
         (strings.nth(3).unwrap_or_default(), strings.nth(3).unwrap_or_default())
     }
 

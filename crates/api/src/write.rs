@@ -21,6 +21,11 @@ pub enum Action {
     Create(Value),
     Update(Value),
     Patch(Patch),
+    /// Server-side apply. With `force`, it takes over the fields on which other managers disagree.
+    Apply {
+        object: Value,
+        force: bool,
+    },
     Delete(DeleteOptions),
 }
 
@@ -89,6 +94,8 @@ impl Write {
     pub fn update(object: &Object, mut new: Value) -> Self {
         new["metadata"].set("resourceVersion", object.revision.to_string());
         new["metadata"].set("uid", object.uid.as_str());
+        // Left out, they are kept, and the server need not check them.
+        new["metadata"].unset("managedFields");
         Self { key: object.key.clone(), subresource: "", action: Action::Update(new) }
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use berth_api::codec::yaml;
 use berth_api::resource::{NAMESPACES, SERVICE_ACCOUNTS};
-use berth_api::{Action, JsonExt, Key, Patch, Write};
+use berth_api::{Action, JsonExt, Key, Write};
 use berth_registry::{Options, Registry, UnknownFields};
 use serde_json::Value;
 
@@ -135,16 +135,13 @@ fn key_of(registry: &Registry, object: &Value) -> Result<Key, String> {
 
 async fn apply_one(registry: &Registry, key: Key, mut object: Value) -> Result<Vec<String>, String> {
     // Files saved from a cluster carry these.
-    for field in ["resourceVersion", "uid"] {
+    for field in ["resourceVersion", "uid", "managedFields"] {
         object["metadata"].unset(field);
     }
     let kind = registry.kinds().by_kind(object["apiVersion"].text(), object["kind"].text()).cloned();
-    let options = Options { kind, unknown_fields: UnknownFields::Refuse, ..Options::default() };
-    let action = if registry.store().get(&key).is_some() {
-        Action::Patch(Patch::Strategic(object))
-    } else {
-        Action::Create(object)
-    };
+    let field_manager = "berth-manifests".into();
+    let options = Options { kind, field_manager, unknown_fields: UnknownFields::Refuse, ..Options::default() };
+    let action = Action::Apply { object, force: true };
     let written = registry.submit(Write { key, subresource: "", action }, options).await;
     written.map(|written| written.warnings).map_err(|status| status.message)
 }

@@ -13,6 +13,17 @@ use crate::strategy::{self, Strategy};
 use crate::validate::{self, Field, Problems};
 use crate::{Options, Registry, UnknownFields};
 
+/// Only the server sets these.
+pub const SERVER_METADATA: [&str; 7] = [
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "selfLink",
+];
+
 pub struct Call<'a> {
     pub registry: &'a Registry,
     pub kind: Arc<Kind>,
@@ -39,6 +50,15 @@ impl<'a> Call<'a> {
     /// Checks that a body has the right kind, types, namespace and name for where it was sent.
     pub fn accept(&mut self, body: &mut Value) -> Result<(), Status> {
         let bad = |message: String| Err(Reason::BadRequest.because(message));
+        if !body.is_object() {
+            return bad("the body must be an object".into());
+        }
+        // Both ways of clearing them must outlast the dropping of empty lists.
+        if let Some(Value::Array(entries)) = body.get_mut("metadata").and_then(|it| it.get_mut("managedFields"))
+            && entries.is_empty()
+        {
+            entries.push(Value::Object(Default::default()));
+        }
         let (api_version, kind) = self.kind.body_of(self.subresource);
         for (field, expected) in [("kind", kind), ("apiVersion", api_version)] {
             match &body[field] {
@@ -53,6 +73,7 @@ impl<'a> Call<'a> {
         if kind == self.kind.kind {
             unknown.extend(self.strategy.prune(body));
         }
+        unknown.extend(self.options.repeated_fields.iter().cloned());
         match self.options.unknown_fields {
             UnknownFields::Refuse if !unknown.is_empty() => {
                 return bad(format!("{kind} cannot be read: strict decoding error: {}", unknown.join(", ")));

@@ -4,7 +4,8 @@ use berth_api::{JsonExt, Reason, Status, Written, generated_name};
 use serde_json::Value;
 
 use crate::admission::Operation;
-use crate::call::Call;
+use crate::call::{Call, SERVER_METADATA};
+use crate::managed::Managers;
 
 /// Tries for a generated name that is free.
 const NAME_ATTEMPTS: usize = 8;
@@ -12,13 +13,24 @@ const NAME_ATTEMPTS: usize = 8;
 impl Call<'_> {
     pub async fn create(&mut self, mut object: Value) -> Result<Written, Status> {
         self.accept(&mut object)?;
-        let metadata = &mut object["metadata"];
-        if !metadata["resourceVersion"].is_null() {
+        if !matches!(object["metadata"]["resourceVersion"].text(), "" | "0") {
             return Err(
                 Reason::BadRequest.because("metadata.resourceVersion must not be set on an object to be created")
             );
         }
-        for field in ["resourceVersion", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink"] {
+        self.create_accepted(object).await
+    }
+
+    pub async fn create_accepted(&mut self, mut object: Value) -> Result<Written, Status> {
+        self.strategy.default(&mut object);
+        let managers = self.track_creation(&mut object)?;
+        self.insert(object, managers).await
+    }
+
+    /// Takes an object that has been accepted and defaulted.
+    pub async fn insert(&mut self, mut object: Value, managers: Managers) -> Result<Written, Status> {
+        let metadata = &mut object["metadata"];
+        for field in SERVER_METADATA {
             metadata.unset(field);
         }
         metadata.set("uid", self.new_uid());
@@ -27,10 +39,10 @@ impl Call<'_> {
 
         let prefix =
             metadata.get("generateName").filter(|_| metadata.get("name").is_none()).map(|p| p.text().to_owned());
-        let Some(prefix) = prefix else { return self.create_named(object).await };
+        let Some(prefix) = prefix else { return self.create_named(object, managers).await };
         for _ in 0..NAME_ATTEMPTS {
             object["metadata"].set("name", generated_name(&prefix, &mut self.registry.rng.lock()));
-            match self.create_named(object.clone()).await {
+            match self.create_named(object.clone(), managers.clone()).await {
                 Err(status) if status.reason == Reason::AlreadyExists => {}
                 outcome => return outcome,
             }
@@ -38,9 +50,8 @@ impl Call<'_> {
         Err(Status::already_exists(&self.key))
     }
 
-    async fn create_named(&mut self, mut object: Value) -> Result<Written, Status> {
+    async fn create_named(&mut self, mut object: Value, managers: Managers) -> Result<Written, Status> {
         self.key.name = object["metadata"]["name"].text().into();
-        self.strategy.default(&mut object);
         self.mutate(Operation::Create, &mut object, None).await?;
         if self.kind.subresources.contains(&"status") && !self.strategy.keeps_status_on_create() {
             object.unset("status");
@@ -49,6 +60,7 @@ impl Call<'_> {
         self.normalize(&mut object)?;
         self.validate(&object, None)?;
         self.approve(Operation::Create, &object, None).await?;
+        managers.write_into(&mut object)?;
         let created = self.commit(None, &object, false).await?.ok_or_else(|| Status::already_exists(&self.key))?;
         Ok(Written { created: true, ..self.written(created) })
     }

@@ -10,6 +10,7 @@ mod conversion;
 mod create;
 pub mod custom;
 mod delete;
+mod managed;
 mod strategy;
 mod subresource;
 mod table;
@@ -45,6 +46,8 @@ pub struct Options {
     pub field_manager: String,
     pub dry_run: bool,
     pub unknown_fields: UnknownFields,
+    /// What decoding the body found wrong with it. It is treated as unknown fields are.
+    pub repeated_fields: Vec<String>,
 }
 
 /// A write from inside the server's process.
@@ -57,6 +60,7 @@ impl Default for Options {
             field_manager: "berth".into(),
             dry_run: false,
             unknown_fields: UnknownFields::Warn,
+            repeated_fields: Vec::new(),
         }
     }
 }
@@ -119,6 +123,7 @@ impl Registry {
             ("eviction", Action::Create(eviction)) => call.evict(eviction).await,
             (_, Action::Update(object)) => call.replace(object).await,
             (_, Action::Patch(patch)) => call.patch(&patch).await,
+            (_, Action::Apply { object, force }) => call.apply(object, force).await,
             ("", Action::Delete(options)) => call.delete(&options, |_| ()).await,
             _ => Err(Reason::MethodNotAllowed.because(format!("{subresource:?} does not allow this method"))),
         }

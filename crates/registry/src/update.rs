@@ -2,52 +2,119 @@
 
 use std::sync::Arc;
 
-use berth_api::{JsonExt, Object, Patch, Reason, Reply, Status, Written};
+use berth_api::resource::*;
+use berth_api::{Cause, JsonExt, Object, Patch, Reason, Reply, Status, Written};
 use serde_json::Value;
 
 use crate::admission::Operation;
-use crate::call::Call;
+use crate::call::{Call, SERVER_METADATA};
+use crate::managed::Managers;
+use crate::validate::{Field, Problems};
 
-/// Only the server sets these.
-const SERVER_METADATA: [&str; 6] =
-    ["uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"];
+/// Like custom resources, these are replaced only by a client that says which revision it has read.
+const NEED_A_REVISION: [&str; 13] = [
+    ADMISSION_POLICIES,
+    ADMISSION_POLICY_BINDINGS,
+    API_SERVICES,
+    BUDGETS,
+    CSI_DRIVERS,
+    CSI_NODES,
+    CSI_STORAGE_CAPACITIES,
+    DEFINITIONS,
+    LEASES,
+    MUTATING_WEBHOOKS,
+    RUNTIME_CLASSES,
+    VALIDATING_WEBHOOKS,
+    VOLUME_ATTACHMENTS,
+];
 
 impl Call<'_> {
     pub async fn replace(&mut self, mut body: Value) -> Result<Written, Status> {
-        if self.strategy.creates_on_update() && self.registry.store.get(&self.key).is_none() {
-            body.get_mut("metadata").map(|metadata| metadata.unset("resourceVersion"));
-            return self.create(body).await;
+        self.accept(&mut body)?;
+        let may_create = self.subresource.is_empty() && self.strategy.creates_on_update();
+        if may_create && self.registry.store.get(&self.key).is_none() {
+            return self.create_by_update(body).await;
         }
-        self.update(|call, _| {
-            let mut body = body.clone();
-            call.accept(&mut body).map(|()| body)
+        let warnings = std::mem::take(&mut self.warnings);
+        self.update(|call, current, old| {
+            call.require_revision(&body)?;
+            call.warnings.clone_from(&warnings);
+            call.revise(body.clone(), current, old)
         })
         .await
+    }
+
+    async fn create_by_update(&mut self, mut body: Value) -> Result<Written, Status> {
+        if let Some(uid) = body["metadata"]["uid"].as_str() {
+            return Err(Status::conflict(&self.key, format!("metadata.uid is {uid}, but there is no such object")));
+        }
+        body["metadata"].unset("resourceVersion");
+        self.create_accepted(body).await
     }
 
     pub async fn patch(&mut self, patch: &Patch) -> Result<Written, Status> {
-        self.update(|call, old| {
-            let mut body = if call.subresource == "scale" { call.strategy.scale(old) } else { old.clone() };
+        if matches!(patch, Patch::Strategic(_)) && self.kind.custom.is_some() && self.subresource != "scale" {
+            let message = "a custom resource takes no strategic merge patch; accepted media types include: \
+                application/json-patch+json, application/merge-patch+json, application/apply-patch+yaml";
+            return Err(Reason::UnsupportedMediaType.because(message));
+        }
+        self.update(|call, current, old| {
+            let mut body = match patch {
+                _ if call.subresource == "scale" => call.strategy.scale(old),
+                // Only this kind of patch can reach into `managedFields`.
+                Patch::Json(_) => current.value(),
+                _ => old.clone(),
+            };
             patch.apply(&mut body, call.kind.schema_of(call.subresource))?;
-            call.accept(&mut body).map_err(|status| Reason::Invalid.because(status.message)).map(|()| body)
+            call.accept(&mut body).map_err(|status| call.blame_patch(&body, status))?;
+            call.revise(body, current, old)
         })
         .await
     }
 
-    async fn update(
+    /// A patch that makes the object unreadable is invalid. One that renames it was sent to the wrong place.
+    fn blame_patch(&self, patched: &Value, status: Status) -> Status {
+        if patched["metadata"]["name"].as_str().is_some_and(|name| name != self.key.name) {
+            return status;
+        }
+        let cause = Cause { reason: "FieldValueInvalid", field: "patch".into(), message: status.message };
+        Status::invalid(&self.kind, &self.key.name, vec![cause])
+    }
+
+    fn require_revision(&self, body: &Value) -> Result<(), Status> {
+        let needed = self.kind.custom.is_some() || NEED_A_REVISION.contains(&self.kind.resource.as_str());
+        let (mut problems, revision) = (Problems::default(), Field::root(body).at("metadata.resourceVersion"));
+        if needed && self.subresource != "scale" && matches!(revision.text(), "" | "0") {
+            problems.invalid_value(&revision, &0.into(), "must be specified for an update");
+        }
+        self.refuse(problems, &self.key.name)
+    }
+
+    pub fn check_guards(&self, current: &Object, body: &Value) -> Result<(), Status> {
+        self.check_uid(current, body["metadata"]["uid"].text())?;
+        self.check_revision(current, body["metadata"]["resourceVersion"].text())
+    }
+
+    /// What an accepted `body` makes of the object and of its managers.
+    fn revise(&self, mut body: Value, current: &Object, old: &Value) -> Result<(Value, Managers), Status> {
+        self.check_guards(current, &body)?;
+        let given = body["metadata"].unset("managedFields");
+        let mut new = self.allowed_part(body, old);
+        self.strategy.default(&mut new);
+        let managers = self.track_update(current, given, old, &new);
+        Ok((new, managers))
+    }
+
+    /// `propose` is given the current object and its content, afresh after each lost race.
+    pub async fn update(
         &mut self,
-        propose: impl Fn(&mut Self, &Value) -> Result<Value, Status>,
+        propose: impl Fn(&mut Self, &Object, &Value) -> Result<(Value, Managers), Status>,
     ) -> Result<Written, Status> {
         loop {
             let current = self.current().await?;
-            let old = current.value();
+            let old = current.content();
             self.warnings.clear();
-            let body = propose(self, &old)?;
-            self.check_uid(&current, body["metadata"]["uid"].text())?;
-            self.check_revision(&current, body["metadata"]["resourceVersion"].text())?;
-
-            let mut new = self.allowed_part(body, &old);
-            self.strategy.default(&mut new);
+            let (mut new, managers) = propose(self, &current, &old)?;
             self.mutate(Operation::Update, &mut new, Some(&old)).await?;
             self.strategy.prepare(&mut new, Some(&old), self.now);
             self.normalize(&mut new)?;
@@ -56,9 +123,10 @@ impl Call<'_> {
             }
             self.validate(&new, Some(&old))?;
             self.approve(Operation::Update, &new, Some(&old)).await?;
-            if new == old {
+            if new == old && managers.owns_as(&Managers::of(&current)) {
                 return Ok(self.updated(current, &new));
             }
+            managers.write_into(&mut new)?;
             if let Some(object) = self.commit(Some(&current), &new, self.can_go(&new)).await? {
                 return Ok(self.updated(object, &new));
             }
@@ -66,7 +134,7 @@ impl Call<'_> {
     }
 
     /// The new object: from `body` what this subresource may change, and the rest from `old`.
-    fn allowed_part(&self, mut body: Value, old: &Value) -> Value {
+    pub fn allowed_part(&self, mut body: Value, old: &Value) -> Value {
         let restore = |new: &mut Value, field: &str| new.set(field, old[field].clone());
         match self.subresource {
             "scale" => {

@@ -95,7 +95,7 @@ fn flags(markers: &[(String, String)]) -> Vec<String> {
     let mut flags: Vec<_> = all("patchStrategy").flat_map(|value| value.split([',', '|'])).map(str::to_owned).collect();
     flags.extend(all("patchMergeKey").map(|key| format!("mergeKey={key}")));
     flags.extend(all("listType").map(|kind| format!("list={kind}")));
-    flags.extend(all("mapType").filter(|kind| *kind == "atomic").map(str::to_owned));
+    flags.extend(all("mapType").map(str::to_owned));
     let keys: Vec<_> = all("listMapKey").collect();
     if !keys.is_empty() {
         flags.push(format!("listKeys={}", keys.join(",")));

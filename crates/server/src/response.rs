@@ -45,15 +45,15 @@ pub enum Document {
 }
 
 impl Document {
-    pub fn json(&self) -> &Bytes {
+    pub fn json(&self) -> Bytes {
         match self {
             Self::Stored(object) => object.json(),
-            Self::Other(json) => json,
+            Self::Other(json) => json.clone(),
         }
     }
 
     fn into_response(self) -> Response {
-        let mut response = whole(JSON, self.json().clone());
+        let mut response = whole(JSON, self.json());
         response.extensions_mut().insert(self);
         response
     }

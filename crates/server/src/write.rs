@@ -1,6 +1,8 @@
 //! Turns requests into writes for the registry.
 
-use berth_api::{Action, DeleteOptions, JsonExt, Patch, Reason, Status, Write, schema};
+use berth_api::codec::yaml;
+use berth_api::schema::{self, Message};
+use berth_api::{Action, Cause, DeleteOptions, JsonExt, Patch, Reason, Status, Write};
 use berth_registry::{Options, UnknownFields};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
@@ -11,14 +13,16 @@ use crate::route::Target;
 use crate::{Server, list};
 
 const DELETIONS_IN_FLIGHT: usize = 64;
+const MAX_MANAGER_BYTES: usize = 128;
+const APPLY: &str = "application/apply-patch+yaml";
 
 pub async fn write(server: &Server, target: Target, mut request: Request) -> Result<Response, Status> {
-    let options = options(&target, &request)?;
-    let schema = target.kind.schema_of(target.subresource);
+    let mut options = options(&target, &request)?;
+    let (schema, repeats) = (target.kind.schema_of(target.subresource), &mut options.repeated_fields);
     let action = match request.head.method.as_str() {
-        "POST" => Action::Create(object(&mut request, schema).await?),
-        "PUT" => Action::Update(object(&mut request, schema).await?),
-        "PATCH" => Action::Patch(patch(&mut request).await?),
+        "POST" => Action::Create(object(&mut request, schema, repeats).await?),
+        "PUT" => Action::Update(named(object(&mut request, schema, repeats).await?)?),
+        "PATCH" => patch(&mut request, schema, repeats).await?,
         _ => Action::Delete(delete_options(&mut request).await?),
     };
     let write = Write { key: target.key, subresource: target.subresource, action };
@@ -39,7 +43,8 @@ pub async fn delete_collection(server: &Server, target: &Target, mut request: Re
 
 fn options(target: &Target, request: &Request) -> Result<Options, Status> {
     let unsupported = |name: &str, allowed: &str| {
-        Err(Reason::BadRequest.because(format!("{name} must be {allowed}, not {:?}", request.text(name))))
+        let problem = format!("Unsupported value: {:?}: supported values: {allowed}", request.text(name));
+        Err(invalid_option(request, name, "FieldValueNotSupported", problem))
     };
     let dry_run = match request.text("dryRun") {
         "" => false,
@@ -50,29 +55,86 @@ fn options(target: &Target, request: &Request) -> Result<Options, Status> {
         "" | "Warn" => UnknownFields::Warn,
         "Strict" => UnknownFields::Refuse,
         "Ignore" => UnknownFields::Ignore,
-        _ => return unsupported("fieldValidation", "Ignore, Warn or Strict"),
+        _ => return unsupported("fieldValidation", "Ignore, Warn, Strict"),
     };
-    let client = request.header(hyper::header::USER_AGENT).split('/').next().unwrap_or_default();
-    let field_manager = request.parsed("fieldManager")?.unwrap_or_else(|| client.to_owned());
-    Ok(Options { user: request.user.clone(), kind: Some(target.kind.clone()), field_manager, dry_run, unknown_fields })
+    let (user, kind, field_manager) = (request.user.clone(), Some(target.kind.clone()), field_manager(request)?);
+    Ok(Options { user, kind, field_manager, dry_run, unknown_fields, ..Options::default() })
 }
 
-async fn object(request: &mut Request, schema: &'static schema::Message) -> Result<Value, Status> {
-    let body = Some(request.document(schema).await?).filter(Value::is_object);
-    body.ok_or_else(|| Reason::BadRequest.because("the body must be an object"))
+fn field_manager(request: &Request) -> Result<String, Status> {
+    let invalid = |reason, problem: String| Err(invalid_option(request, "fieldManager", reason, problem));
+    match request.text("fieldManager") {
+        "" if request.content_type() == APPLY => {
+            invalid("FieldValueRequired", "Required value: is required for apply patch".into())
+        }
+        "" => {
+            let client = request.header(hyper::header::USER_AGENT).split('/').next().unwrap_or_default();
+            Ok(client.chars().filter(|c| !c.is_control()).take(MAX_MANAGER_BYTES).collect())
+        }
+        name if name.len() > MAX_MANAGER_BYTES => {
+            invalid("FieldValueTooLong", format!("Too long: may not be more than {MAX_MANAGER_BYTES} bytes"))
+        }
+        name if name.contains(char::is_control) => {
+            invalid("FieldValueInvalid", format!("Invalid value: {name:?}: must have only printable characters"))
+        }
+        name => Ok(name.into()),
+    }
 }
 
-async fn patch(request: &mut Request) -> Result<Patch, Status> {
+fn invalid_option(request: &Request, name: &str, reason: &'static str, message: String) -> Status {
+    let verb = match request.head.method.as_str() {
+        "POST" => "Create",
+        "PUT" => "Update",
+        "PATCH" => "Patch",
+        _ => "Delete",
+    };
+    let status = Reason::Invalid.because(format!("{verb}Options is invalid: {name}: {message}"));
+    status.with_cause(Cause { reason, field: name.into(), message })
+}
+
+/// Adds to `repeats` a complaint for each field that the body gives twice.
+async fn object(request: &mut Request, schema: &'static Message, repeats: &mut Vec<String>) -> Result<Value, Status> {
+    let body;
+    (body, *repeats) = match request.content_type() {
+        "" | "application/json" => json_body(request).await?,
+        "application/yaml" | APPLY => {
+            yaml::body(&request.bytes().await?).map_err(|problem| Reason::BadRequest.because(problem))?
+        }
+        _ => (request.document(schema).await?, Vec::new()),
+    };
+    Some(body).filter(Value::is_object).ok_or_else(|| Reason::BadRequest.because("the body must be an object"))
+}
+
+async fn json_body(request: &mut Request) -> Result<(Value, Vec<String>), Status> {
+    let bytes = request.bytes().await?;
+    Ok((parse_json(&bytes)?, schema::repeated_fields(&bytes)))
+}
+
+fn named(object: Value) -> Result<Value, Status> {
+    let object = Some(object).filter(|object| !object["metadata"]["name"].text().is_empty());
+    object.ok_or_else(|| Reason::BadRequest.because("metadata.name must be the name in the path"))
+}
+
+async fn patch(request: &mut Request, schema: &'static Message, repeats: &mut Vec<String>) -> Result<Action, Status> {
     let format = match request.content_type() {
+        APPLY => {
+            return Ok(Action::Apply { force: request.flag("force"), object: object(request, schema, repeats).await? });
+        }
         "application/json-patch+json" => Patch::Json,
         "application/merge-patch+json" => Patch::Merge,
         "application/strategic-merge-patch+json" => Patch::Strategic,
         other => {
-            let message = format!("Content-Type is {other:?}; send a JSON, merge or strategic merge patch");
+            let message = format!("Content-Type is {other:?}; send a JSON, merge, strategic merge or apply patch");
             return Err(Reason::UnsupportedMediaType.because(message));
         }
     };
-    parse_json(&request.bytes().await?).map(format)
+    if !request.text("force").is_empty() {
+        let problem = "Forbidden: may not be specified for non-apply patch".into();
+        return Err(invalid_option(request, "force", "FieldValueForbidden", problem));
+    }
+    let patch;
+    (patch, *repeats) = json_body(request).await?;
+    Ok(Action::Patch(format(patch)))
 }
 
 /// From the body or, without one, from the parameters.
@@ -88,7 +150,13 @@ async fn delete_options(request: &mut Request) -> Result<DeleteOptions, Status> 
         });
     }
     schema::conform(&mut options, schema).map_err(|mismatch| bad(mismatch.to_string()))?;
-    let policy = options["propagationPolicy"].text().to_owned();
-    serde_json::from_value(options)
-        .map_err(|_| bad(format!("propagationPolicy must be Background, Foreground or Orphan, not {policy:?}")))
+    let unsupported = |name: &str, value: &Value, allowed: &str| {
+        let problem = format!("Unsupported value: {value}: supported values: {allowed}");
+        invalid_option(request, name, "FieldValueNotSupported", problem)
+    };
+    if let Some(stage) = options["dryRun"].items().iter().find(|stage| *stage != "All") {
+        return Err(unsupported("dryRun", stage, "All"));
+    }
+    serde_json::from_value(options.clone())
+        .map_err(|_| unsupported("propagationPolicy", &options["propagationPolicy"], "Foreground, Background, Orphan"))
 }

@@ -30,7 +30,7 @@ struct Log {
 
 fn weight(change: &Change) -> usize {
     let copies = 1 + usize::from(change.removed);
-    ENTRY_BYTES + change.previous.as_ref().map_or(0, |previous| copies * (previous.json().len() + HEADER_BYTES))
+    ENTRY_BYTES + change.previous.as_ref().map_or(0, |previous| copies * (previous.size() + HEADER_BYTES))
 }
 
 impl History {

@@ -66,7 +66,7 @@ impl Watch {
         let since = inner.history.since(&self.query.resource, self.revision)?;
         for change in since.filter(|change| change.states().any(|state| self.query.matches(state))) {
             changes.push(change.clone());
-            bytes += change.object.json().len();
+            bytes += change.object.size();
             if changes.len() == MAX_BATCH || bytes >= MAX_BATCH_BYTES {
                 self.revision = change.object.revision;
                 return Ok(changes);

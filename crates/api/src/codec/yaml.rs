@@ -5,12 +5,33 @@ use std::collections::{BTreeMap, BTreeSet};
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::{Map, Value, json};
 
-use super::{MAX_BYTES, MAX_DEPTH, depth, size};
+use super::MAX_DEPTH;
 use crate::JsonExt;
+use crate::patch::CopyBudget;
+use crate::schema::repeated_fields;
+
+/// What a text holds.
+#[derive(Default)]
+struct Contents {
+    documents: Vec<Value>,
+    /// A complaint for each key that a mapping gives twice. The last value counts.
+    repeats: Vec<String>,
+}
+
+const MAX_REPEATS: usize = 100;
 
 /// The documents of a file, without the empty ones.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
-    read(&to_text(bytes)?, 0, false)
+    read(&to_text(bytes)?, 0).map(|contents| contents.documents)
+}
+
+/// The one document of a request's body, and a complaint for each repeated key.
+pub fn body(bytes: &[u8]) -> Result<(Value, Vec<String>), String> {
+    let Contents { documents, repeats } = read(&to_text(bytes)?, 0)?;
+    match <[Value; 1]>::try_from(documents) {
+        Ok([document]) => Ok((document, repeats)),
+        Err(documents) => Err(format!("the body must have one YAML document, not {}", documents.len())),
+    }
 }
 
 /// Reads each document by itself, so that a broken one hides no other. A repeated key is an error here: it is most
@@ -32,29 +53,33 @@ pub fn each_document(bytes: &[u8]) -> Vec<Result<Value, String>> {
             _ => parts.push((number, line.into())),
         }
     }
-    let outcomes = parts.iter().map(|(lines_before, part)| read(part, *lines_before, true));
-    outcomes
-        .flat_map(|outcome| outcome.map_or_else(|problem| vec![Err(problem)], |all| all.into_iter().map(Ok).collect()))
-        .collect()
+    let outcomes = |(lines_before, part): &(usize, String)| match read(part, *lines_before) {
+        Ok(Contents { documents, repeats }) => match repeats.first() {
+            Some(repeat) => vec![Err(format!("{repeat}; is a `---` missing between two objects?"))],
+            None => documents.into_iter().map(Ok).collect(),
+        },
+        Err(problem) => vec![Err(problem)],
+    };
+    parts.iter().flat_map(outcomes).collect()
 }
 
-fn read(text: &str, lines_before: usize, refuses_repeats: bool) -> Result<Vec<Value>, String> {
+fn read(text: &str, lines_before: usize) -> Result<Contents, String> {
     // JSON allows tabs and escapes that YAML does not.
     if let Ok(documents) = serde_json::Deserializer::from_str(text).into_iter().collect() {
-        return Ok(documents);
+        return Ok(Contents { documents, repeats: repeated_fields(text.as_bytes()) });
     }
     let mut reader = Reader {
         parser: Parser::new_from_str(text),
         anchors: BTreeMap::new(),
-        copied_bytes: 0,
+        budget: CopyBudget::default(),
         line: 0,
         lines_before,
-        refuses_repeats,
+        repeats: Vec::new(),
     };
     let mut documents = Vec::new();
     loop {
         match reader.next()? {
-            Event::StreamEnd => return Ok(documents),
+            Event::StreamEnd => return Ok(Contents { documents, repeats: reader.repeats }),
             Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => {}
             event => documents.extend(Some(reader.node(event, 0)?).filter(|document| !document.is_null())),
         }
@@ -76,11 +101,10 @@ fn to_text(bytes: &[u8]) -> Result<String, &'static str> {
 struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     anchors: BTreeMap<usize, Value>,
-    /// Aliases can grow a document exponentially, so what they copy is counted.
-    copied_bytes: usize,
+    budget: CopyBudget,
     line: usize,
     lines_before: usize,
-    refuses_repeats: bool,
+    repeats: Vec<String>,
 }
 
 impl<'a> Reader<'a> {
@@ -123,8 +147,7 @@ impl<'a> Reader<'a> {
     }
 
     fn count_copy(&mut self, value: &Value, level: usize) -> Result<(), String> {
-        self.copied_bytes += size(value);
-        if self.copied_bytes > MAX_BYTES || level + depth(value) > MAX_DEPTH {
+        if !self.budget.allows(value, level) {
             return Err(self.error("aliases make the document too large"));
         }
         Ok(())
@@ -148,10 +171,10 @@ impl<'a> Reader<'a> {
                 Event::Scalar(text, ScalarStyle::Plain, ..) if text == "<<" => None,
                 event => Some(self.node(event, level)?),
             };
-            if let Some(key) = key.as_ref().filter(|key| self.refuses_repeats && !own_keys.insert(key.to_string())) {
-                return Err(
-                    self.error(&format!("the key {key} is there twice; is a `---` missing between two objects?"))
-                );
+            if let Some(key) = key.as_ref().filter(|key| !own_keys.insert(key.to_string()))
+                && self.repeats.len() < MAX_REPEATS
+            {
+                self.repeats.push(self.error(&format!("key {key} already set in map")));
             }
             let event = self.next()?;
             match (key, self.node(event, level)?) {

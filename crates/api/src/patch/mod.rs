@@ -1,14 +1,15 @@
 //! The patch formats.
 
+mod budget;
 mod strategic;
 
 use json_patch::PatchOperation;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::codec::{MAX_BYTES, MAX_DEPTH, depth, size};
 use crate::schema::Message;
 use crate::{Reason, Status};
+pub(crate) use budget::CopyBudget;
 
 const MAX_OPERATIONS: usize = 10_000;
 
@@ -47,16 +48,14 @@ fn apply_operations(document: &mut Value, operations: &Value) -> Result<(), Stat
     if operations.len() > MAX_OPERATIONS {
         return Err(too_large(format!("has {} operations; the limit is {MAX_OPERATIONS}", operations.len())));
     }
-    // Copying a value into itself doubles it, so both size and depth are checked at each step.
-    let mut carried_bytes = 0;
+    let mut budget = CopyBudget::default();
     for (index, operation) in operations.iter().enumerate() {
         let carried = match operation {
             PatchOperation::Copy(copy) => document.pointer(copy.from.as_str()),
             PatchOperation::Move(shift) => document.pointer(shift.from.as_str()),
             _ => None,
         };
-        carried_bytes += carried.map_or(0, size);
-        if carried_bytes > MAX_BYTES || operation.path().count() + carried.map_or(0, depth) > MAX_DEPTH {
+        if !budget.allows(carried.unwrap_or(&Value::Null), operation.path().count()) {
             return Err(too_large("copies too much or nests too deeply".into()));
         }
         json_patch::patch_unsafe(document, std::slice::from_ref(operation)).map_err(|error| {

@@ -27,7 +27,7 @@ pub struct UnknownField {
 }
 
 /// Enough to act on, and a bound on the work that a document of junk can cause.
-const MAX_UNKNOWN_FIELDS: usize = 100;
+pub(super) const MAX_REPORTED_FIELDS: usize = 100;
 
 pub fn conform(document: &mut Value, message: &'static Message) -> Result<Vec<UnknownField>, Mismatch> {
     if depth(document) > MAX_DEPTH {
@@ -39,7 +39,7 @@ pub fn conform(document: &mut Value, message: &'static Message) -> Result<Vec<Un
 }
 
 /// A linked list on the stack, so that a path costs nothing until it is printed.
-enum Path<'a> {
+pub(super) enum Path<'a> {
     Root,
     Field(&'a Path<'a>, &'a str),
     Item(&'a Path<'a>, usize),
@@ -79,7 +79,7 @@ fn conform_message(
         None if message.is_open => true,
         None if message.kind.is_some() && matches!(name.as_str(), "apiVersion" | "kind") => true,
         None => {
-            if unknown.len() < MAX_UNKNOWN_FIELDS {
+            if unknown.len() < MAX_REPORTED_FIELDS {
                 let path = Path::Field(path, name).to_string();
                 unknown.push(UnknownField { path, suggestion: closest_field(message, name) });
             }
@@ -99,7 +99,7 @@ fn fill_in(object: &mut Map<String, Value>, message: &Message) {
     }
 }
 
-fn zero(shape: &Shape) -> Value {
+pub(super) fn zero(shape: &Shape) -> Value {
     match shape {
         Shape::String | Shape::Bytes => json!(""),
         Shape::Bool => json!(false),
@@ -185,7 +185,7 @@ fn canonical_base64(value: &Value) -> Option<String> {
     base64::prelude::BASE64_STANDARD.decode(&joined).is_ok().then_some(joined)
 }
 
-fn closest_field(message: &'static Message, name: &str) -> Option<&'static str> {
+pub(super) fn closest_field(message: &'static Message, name: &str) -> Option<&'static str> {
     let name = Some(name).filter(|name| name.len() < 64)?.to_lowercase();
     let distances =
         message.fields().iter().map(|field| (strsim::osa_distance(&name, &field.name.to_lowercase()), field.name));

@@ -14,6 +14,8 @@ pub struct Message {
     pub kind: Option<(&'static str, &'static str)>,
     /// Fields that it does not list are left as they are.
     pub is_open: bool,
+    /// It has one owner, whatever it holds.
+    pub atomic: bool,
     lines: &'static str,
     /// Parsed on first use: most clusters never touch most types.
     fields: OnceLock<Vec<Field>>,
@@ -33,6 +35,18 @@ pub struct Field {
     pub merges: bool,
     pub merge_key: Option<&'static str>,
     pub retains_keys: bool,
+    pub list: ListType,
+    /// Overrides what the field's type says.
+    pub atomic: Option<bool>,
+}
+
+/// How the items of a list are told apart in an apply.
+#[derive(PartialEq)]
+pub enum ListType {
+    Atomic,
+    Set,
+    /// By these fields, separated by commas.
+    Keyed(&'static str),
 }
 
 pub enum Shape {
@@ -74,7 +88,8 @@ static MESSAGES: LazyLock<Vec<Message>> = LazyLock::new(|| {
         (lines, rest) = below.split_at(length);
         if let Some(name) = header.split(' ').next().filter(|name| *name != "#") {
             let kind = header.split(' ').find_map(|word| word.strip_prefix("kind=")?.rsplit_once('/'));
-            messages.push(Message { name, kind, is_open: false, lines, fields: OnceLock::new() });
+            let atomic = header.ends_with(" atomic");
+            messages.push(Message { name, kind, is_open: false, atomic, lines, fields: OnceLock::new() });
         }
     }
     messages
@@ -86,6 +101,7 @@ pub fn custom() -> &'static Message {
         name: "CustomResource",
         kind: None,
         is_open: true,
+        atomic: false,
         lines: " metadata 1 apimachinery.pkg.apis.meta.v1.ObjectMeta always",
         fields: OnceLock::new(),
     };
@@ -149,6 +165,12 @@ fn parse_field(line: &'static str) -> Option<Field> {
         merges: has("merge"),
         merge_key: words.clone().find_map(|word| word.strip_prefix("mergeKey=")),
         retains_keys: has("retainKeys"),
+        list: match words.clone().find_map(|word| word.strip_prefix("listKeys=")) {
+            Some(keys) => ListType::Keyed(keys),
+            None if has("list=set") => ListType::Set,
+            None => ListType::Atomic,
+        },
+        atomic: (has("atomic") || has("granular")).then(|| has("atomic")),
     })
 }
 

@@ -52,7 +52,7 @@ fn each_manifest_object_exists_or_is_reported() {
         "ConfigMap typo",
         "did you mean \"data\"",
         "Widget odd",
-        "line 6: the key \"kind\"",
+        "line 6: key \"kind\"",
         "Applied 3 of 5",
     ] {
         assert!(cluster.log().contains(words), "{words:?} is not in {}", cluster.log());

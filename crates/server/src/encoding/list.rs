@@ -31,8 +31,8 @@ pub async fn encode(
         }
     };
     let items = objects.into_iter().map(move |object| match format.form {
-        Form::Metadata(api_version) => partial(api_version, object.json()),
-        _ => object.json().clone(),
+        Form::Metadata(api_version) => partial(api_version, &object.json()),
+        _ => object.json(),
     });
     let parse = |item: Bytes| serde_json::from_slice::<Value>(&item).unwrap_or_default();
     match format.media {

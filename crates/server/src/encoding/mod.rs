@@ -73,7 +73,7 @@ impl Media {
     /// Leaves alone a response that is not one JSON document.
     pub fn recode(self, mut response: Response) -> Response {
         match response.extensions_mut().remove::<Document>() {
-            Some(document) if self != Self::Json => self.fill(response, document.json().clone()),
+            Some(document) if self != Self::Json => self.fill(response, document.json()),
             _ => response,
         }
     }
@@ -106,8 +106,8 @@ impl Form {
     /// One object in this form, as JSON.
     pub fn of(self, registry: &Registry, kind: &Arc<Kind>, object: &Arc<Object>) -> Bytes {
         match self {
-            Self::Whole => object.json().clone(),
-            Self::Metadata(api_version) => partial(api_version, object.json()),
+            Self::Whole => object.json(),
+            Self::Metadata(api_version) => partial(api_version, &object.json()),
             Self::Table(api_version, include) => {
                 let metadata = json!({"resourceVersion": object.revision.to_string()});
                 let objects = std::slice::from_ref(object);

@@ -62,7 +62,7 @@ pub async fn list(server: &Server, target: &Target, request: &Request, format: F
 
 /// A list of stored objects, as JSON.
 pub fn objects(kind: &Kind, metadata: &Value, items: Vec<Arc<Object>>) -> Response {
-    let items = items.into_iter().map(|item| item.json().clone());
+    let items = items.into_iter().map(|item| item.json());
     response::streamed(JSON, stream::iter(encoding::list::json(&kind.api_version, &kind.list_kind, metadata, items)))
 }
 

@@ -37,7 +37,7 @@ impl Frames {
     pub fn append_event(&mut self, chunk: &mut Vec<u8>, registry: &Registry, word: &str, object: &Arc<Object>) {
         let Format { media, form } = self.format;
         let encoded = match (media, form) {
-            (Media::Json, Form::Whole) => return self.append(chunk, word, object.json()),
+            (Media::Json, Form::Whole) => return self.append(chunk, word, &object.json()),
             (Media::Protobuf, Form::Whole) => shared_protobuf(object),
             (_, Form::Table(..)) if std::mem::replace(&mut self.has_sent_columns, true) => {
                 let mut table: Value =
@@ -80,8 +80,8 @@ impl Frames {
 }
 
 fn shared_protobuf(object: &Arc<Object>) -> Bytes {
-    let encode = || Media::Protobuf.encode(object.json().clone()).unwrap_or_default();
-    if object.json().len() > MAX_RECENT_BYTES {
+    let encode = || Media::Protobuf.encode(object.json()).unwrap_or_default();
+    if object.size() > MAX_RECENT_BYTES {
         return encode();
     }
     let mut slot = RECENT[object.revision as usize % RECENT_SLOTS].lock();

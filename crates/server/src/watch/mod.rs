@@ -98,7 +98,7 @@ impl Watcher {
                 while bytes < INITIAL_BATCH_BYTES
                     && let Some(object) = unsent.next()
                 {
-                    bytes += object.json().len();
+                    bytes += object.size();
                     batch.push(Change::added(object));
                 }
                 if batch.is_empty() {
@@ -187,7 +187,7 @@ impl Watcher {
         if !selection.reads_content() {
             objects = registry.present(kind, objects).await?;
         }
-        let mut chunk = Vec::with_capacity(objects.iter().map(|object| object.json().len() + 32).sum());
+        let mut chunk = Vec::with_capacity(objects.iter().map(|object| object.size() + 32).sum());
         for (word, object) in words.into_iter().zip(objects) {
             self.frames.append_event(&mut chunk, registry, word, &object);
         }

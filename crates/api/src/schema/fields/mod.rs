@@ -1,0 +1,13 @@
+//! The algebra behind server-side apply: sets of fields, and how objects compare, merge and lose fields.
+
+mod compare;
+mod merge;
+mod set;
+mod shared;
+mod typed;
+
+pub use compare::{Changes, applied, compare};
+pub use merge::{merge, prune};
+pub use set::FieldSet;
+pub(crate) use shared::shared;
+pub use typed::Type;
