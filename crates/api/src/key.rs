@@ -26,6 +26,8 @@ pub mod resource {
     pub const ENDPOINTS: &str = "endpoints";
     pub const ENDPOINT_SLICES: &str = "endpointslices.discovery.k8s.io";
     pub const EVENTS: &str = "events";
+    /// The same objects as `EVENTS`, with other field names.
+    pub const EVENTS_V1: &str = "events.events.k8s.io";
     pub const FLOW_SCHEMAS: &str = "flowschemas.flowcontrol.apiserver.k8s.io";
     pub const INGRESSES: &str = "ingresses.networking.k8s.io";
     pub const INGRESS_CLASSES: &str = "ingressclasses.networking.k8s.io";

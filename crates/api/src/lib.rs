@@ -1,5 +1,6 @@
 //! The vocabulary that every other crate shares: objects, kinds, errors, and their forms on the wire. No I/O.
 
+pub mod allocation;
 mod client;
 pub mod codec;
 mod condition;

@@ -21,6 +21,7 @@ enum Notation {
 }
 
 const UNIT: i128 = 1_000_000_000;
+const MILLI: i128 = 1_000_000;
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
@@ -33,9 +34,31 @@ impl Quantity {
         }
     }
 
+    /// How a quantity is stored and shown.
+    pub fn canonical(value: &Value) -> Option<String> {
+        let quantity = Self::of(value)?;
+        let kept = value.as_str().map(str::trim).filter(|text| Spelling::of(text).is_some_and(|it| it.is_kept()));
+        Some(kept.map_or_else(|| quantity.to_string(), str::to_owned))
+    }
+
+    /// Rounds each amount of a resource list up to a thousandth.
+    pub fn round_list(amounts: &mut Value) {
+        for amount in amounts.as_object_mut().into_iter().flat_map(|amounts| amounts.values_mut()) {
+            if let Some(finer) = Self::of(amount).filter(|quantity| quantity.nanos % MILLI != 0) {
+                *amount =
+                    Self { nanos: divide_up(finer.nanos, MILLI).saturating_mul(MILLI), ..finer }.to_string().into();
+            }
+        }
+    }
+
+    /// Billionths: the exact amount.
+    pub fn nanos(self) -> i128 {
+        self.nanos
+    }
+
     /// Thousandths, rounded up.
     pub fn millis(self) -> i64 {
-        saturate(divide_up(self.nanos, 1_000_000))
+        saturate(divide_up(self.nanos, MILLI))
     }
 
     /// Whole units, rounded up.
@@ -53,33 +76,69 @@ fn divide_up(number: i128, divisor: i128) -> i128 {
     number / divisor + (number % divisor).signum()
 }
 
+/// A quantity as it was written.
+struct Spelling<'a> {
+    negative: bool,
+    /// Without leading zeros.
+    whole: &'a str,
+    fraction: &'a str,
+    notation: Notation,
+    /// Of two in binary notation, else of ten.
+    exponent: i64,
+}
+
+impl<'a> Spelling<'a> {
+    fn of(text: &'a str) -> Option<Self> {
+        let digits = |text: &'a str| text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+        let (whole, rest) = digits(text.strip_prefix(['+', '-']).unwrap_or(text));
+        let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), digits);
+        let position = |table: &[&str]| table.iter().position(|known| *known == suffix).map(|index| index as i64);
+        let (notation, exponent) = match (position(&DECIMAL), position(&BINARY)) {
+            (Some(index), _) => (Notation::Decimal, index * 3 - 9),
+            (_, Some(index)) => (Notation::Binary, index * 10),
+            _ => (Notation::Exponent, suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into()),
+        };
+        let (negative, whole) = (text.starts_with('-'), whole.trim_start_matches('0'));
+        (!text.is_empty()).then_some(Self { negative, whole, fraction, notation, exponent })
+    }
+
+    /// Kubernetes takes some spellings for canonical at a glance, such as `1.500` and `1E3`, and gives them back.
+    fn is_kept(&self) -> bool {
+        let length = (self.whole.len() + self.fraction.len()) as i64;
+        if self.notation == Notation::Binary {
+            let is_short = self.fraction.is_empty() && length + self.exponent * 3 / 10 < 15;
+            return is_short && self.whole.parse::<u64>().is_ok_and(|number| number % 8 != 0);
+        }
+        let scale = self.exponent - self.fraction.len() as i64;
+        let is_reduced = scale % 3 == 0 && ![self.whole, self.fraction].concat().ends_with("000");
+        !self.whole.is_empty() && length <= 18 && scale >= -9 && is_reduced
+    }
+
+    fn nanos(&self) -> Option<i128> {
+        let binary = self.notation == Notation::Binary;
+        // Further digits only round the last of these up.
+        let (fraction, beyond) = self.fraction.split_at(self.fraction.len().min(if binary { 15 } else { 24 }));
+        let digits: i128 = format!("0{}{fraction}", self.whole).parse().ok()?;
+        let digits = digits.checked_add(beyond.bytes().any(|digit| digit != b'0').into())?;
+        let (factor, exponent) = if binary { (1 << self.exponent, 0) } else { (1, self.exponent) };
+        let shift = exponent + 9 - fraction.len() as i64;
+        let power = u32::try_from(shift.abs()).ok().and_then(|shift| 10_i128.checked_pow(shift));
+        let nanos = digits.checked_mul(factor).and_then(|scaled| match shift {
+            _ if scaled == 0 => Some(0),
+            0.. => scaled.checked_mul(power?),
+            _ => Some(divide_up(scaled, power.unwrap_or(i128::MAX))),
+        });
+        let nanos = if binary { nanos.unwrap_or(i128::MAX).min(i128::from(i64::MAX) * UNIT) } else { nanos? };
+        Some(if self.negative { -nanos } else { nanos })
+    }
+}
+
 impl FromStr for Quantity {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const MALFORMED: &str = "must be a quantity such as 2, 500m, 128Mi or 1G";
-        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let (number, suffix) =
-            unsigned.split_at(unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len()));
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let digits: i128 = format!("{whole}{fraction}").parse().map_err(|_| MALFORMED)?;
-        let position = |table: &[&str]| table.iter().position(|known| *known == suffix).map(|index| index as i64);
-        let (notation, factor, exponent) = match (position(&DECIMAL), position(&BINARY)) {
-            (Some(index), _) => (Notation::Decimal, 1, index * 3 - 9),
-            (_, Some(index)) => (Notation::Binary, 1 << (10 * index), 0),
-            _ => {
-                let exponent = suffix.strip_prefix(['e', 'E']).and_then(|digits| digits.parse::<i16>().ok());
-                (Notation::Exponent, 1, exponent.ok_or(MALFORMED)?.into())
-            }
-        };
-        let shift = exponent + 9 - fraction.len() as i64;
-        let power = u32::try_from(shift.abs()).ok().and_then(|shift| 10_i128.checked_pow(shift));
-        let nanos = digits.checked_mul(factor).and_then(|scaled| match shift {
-            0.. => scaled.checked_mul(power?),
-            _ => Some(divide_up(scaled, power.unwrap_or(i128::MAX))),
-        });
-        let nanos = nanos.ok_or("is too large a quantity")?;
-        Ok(Self { nanos: if text.starts_with('-') { -nanos } else { nanos }, notation })
+        let spelling = Spelling::of(text).ok_or("must be a quantity such as 2, 500m, 128Mi or 1G")?;
+        Ok(Self { nanos: spelling.nanos().ok_or("is too large a quantity")?, notation: spelling.notation })
     }
 }
 
@@ -123,15 +182,25 @@ mod tests {
             ("0Gi", "0"),
             ("-1.", "-1"),
             ("0.0000000001", "1n"),
+            ("1.500", "1.500"),
+            ("1.50", "1500m"),
+            ("1E3", "1E3"),
+            ("1e19", "10e18"),
+            ("+3Ki", "+3Ki"),
+            ("+8Ki", "8Ki"),
+            ("0.1Mi", "104857600m"),
+            ("9Ei", "9223372036854775807"),
+            ("Mi", "0"),
+            ("1.234567890123456789012345678901234567890123", "1234567891n"),
         ];
         for (written, canonical) in cases {
-            assert_eq!(written.parse::<Quantity>().unwrap().to_string(), canonical);
+            assert_eq!(Quantity::canonical(&written.into()).unwrap(), canonical);
         }
     }
 
     #[test]
     fn garbage_and_overflow_are_refused() {
-        for text in ["", "Mi", "1MB", "1.2.3", "1e", "--1", "1 Gi", "1e999", "99999999999999999999999999Ei"] {
+        for text in ["", "1K", "1MB", "1.2.3", "1e", "--1", "1 Gi", "1e999"] {
             assert!(text.parse::<Quantity>().is_err(), "{text}");
         }
     }

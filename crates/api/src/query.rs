@@ -4,7 +4,7 @@ use serde_json::Value;
 use smol_str::{SmolStr, ToSmolStr};
 
 use crate::resource::*;
-use crate::{Meta, Selector};
+use crate::{JsonExt, Meta, Selector};
 
 #[derive(Clone, Debug, Default)]
 pub struct Query {
@@ -45,6 +45,22 @@ enum Field {
 }
 
 impl Field {
+    fn named(resource: &str, name: &str) -> Option<Self> {
+        let (resource, name) = match (resource, name) {
+            (NAMESPACES | NODES | RESOURCE_SLICES | SIGNING_REQUESTS, "metadata.namespace") => return None,
+            (_, "metadata.name") => return Some(Self::Name),
+            (_, "metadata.namespace") => return Some(Self::Namespace),
+            (PODS, "spec.host") => (PODS, "spec.nodeName".into()),
+            (EVENTS_V1, "reportingController") => (EVENTS, "reportingComponent".into()),
+            (EVENTS_V1, "reason" | "type") => (EVENTS, name.into()),
+            (EVENTS_V1, _) => (EVENTS, format!("involvedObject.{}", name.strip_prefix("regarding.")?)),
+            // Kubernetes accepts this name and gives it no value.
+            (PODS, "status.podIPs") => return Some(Self::Selectable(usize::MAX)),
+            _ => (resource, name.into()),
+        };
+        selectable(resource).iter().position(|path| *path == name).map(Self::Selectable)
+    }
+
     fn of(self, object: &Meta) -> &str {
         match self {
             Self::Name => &object.key.name,
@@ -55,27 +71,44 @@ impl Field {
 }
 
 impl FieldSelector {
+    /// `resource` is the one that the client named, which decides how fields are spelled.
     pub fn parse(resource: &str, text: &str) -> Result<Self, String> {
         let term = |term: &str| {
-            let signs = [("!=", false), ("==", true), ("=", true)];
-            let found = signs.iter().find_map(|(sign, equal)| Some((term.split_once(sign)?, *equal)));
-            let ((name, value), equal) =
-                found.ok_or_else(|| format!("invalid field selector {term:?}: expected = or !="))?;
-            let field = match (name, selectable(resource).iter().position(|path| *path == name)) {
-                ("metadata.name", _) => Field::Name,
-                ("metadata.namespace", _) => Field::Namespace,
-                (_, Some(index)) => Field::Selectable(index),
-                (_, None) => return Err(format!("field label not supported: {name}")),
+            let (name, value) =
+                term.split_once('=').ok_or_else(|| format!("invalid field selector {term:?}: expected = or !="))?;
+            let (name, equal, value) = match name.strip_suffix('!') {
+                Some(name) => (name, false, value),
+                None => (name, true, value.strip_prefix('=').unwrap_or(value)),
             };
+            let field = Field::named(resource, name).ok_or_else(|| format!("field label not supported: {name}"))?;
+            let value = unescape(value).map_err(|why| format!("invalid field selector {term:?}: {why}"))?;
             Ok(Term { field, equal, value: value.into() })
         };
-        text.split(',').filter(|term| !term.is_empty()).map(term).collect::<Result<_, _>>().map(Self)
+        let mut escaped = false;
+        let terms = text.split(|c| {
+            let ends_term = c == ',' && !escaped;
+            escaped = c == '\\' && !escaped;
+            ends_term
+        });
+        terms.filter(|term| !["", "="].contains(term)).map(term).collect::<Result<_, _>>().map(Self)
     }
 
     pub fn and_name(mut self, name: &str) -> Self {
         self.0.push(Term { field: Field::Name, equal: true, value: name.into() });
         self
     }
+}
+
+fn unescape(value: &str) -> Result<String, &'static str> {
+    let (mut plain, mut rest) = (String::new(), value.chars());
+    while let Some(c) = rest.next() {
+        plain.push(match c {
+            '\\' => rest.next().filter(|c| "\\,=".contains(*c)).ok_or("a backslash goes before ',', '=' or another")?,
+            '=' => return Err("'=' in a value needs a backslash before it"),
+            c => c,
+        });
+    }
+    Ok(plain)
 }
 
 fn selectable(resource: &str) -> &'static [&'static str] {
@@ -105,7 +138,11 @@ fn selectable(resource: &str) -> &'static [&'static str] {
         ],
         NAMESPACES => &["status.phase"],
         NODES => &["spec.unschedulable"],
-        REPLICA_SETS | REPLICATION_CONTROLLERS => &["status.replicas"],
+        JOBS => &["status.successful"],
+        REPLICATION_CONTROLLERS => &["status.replicas"],
+        RESOURCE_SLICES => &["spec.nodeName", "spec.driver"],
+        SERVICES => &["spec.clusterIP", "spec.type"],
+        SIGNING_REQUESTS => &["spec.signerName"],
         SECRETS => &["type"],
         _ => &[],
     }
@@ -113,7 +150,9 @@ fn selectable(resource: &str) -> &'static [&'static str] {
 
 pub(crate) fn selectable_values(resource: &str, object: &Value) -> Box<[SmolStr]> {
     let read = |path: &&str| match (*path, path.split('.').fold(object, |value, field| &value[field])) {
-        ("source", source) => source["component"].as_str().unwrap_or_default().into(),
+        ("source", source) => source["component"].as_str().unwrap_or(object["reportingComponent"].text()).into(),
+        ("status.successful", _) => object["status"]["succeeded"].int().to_smolstr(),
+        ("status.replicas", replicas) => replicas.int().to_smolstr(),
         ("spec.hostNetwork" | "spec.unschedulable", Value::Null) => "false".into(),
         (_, Value::Null) => SmolStr::default(),
         (_, Value::String(text)) => text.into(),

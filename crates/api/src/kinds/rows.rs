@@ -48,7 +48,7 @@ pub const BUILT_IN: &[Row] = &[
     Row { resource: SECRETS, kind: "Secret", ..PLAIN },
     Row { resource: SERVICE_ACCOUNTS, kind: "ServiceAccount", short_names: &["sa"], subresources: &["token"], ..PLAIN },
     Row { resource: EVENTS, kind: "Event", short_names: &["ev"], ..PLAIN },
-    Row { resource: "events.events.k8s.io", kind: "Event", short_names: &["ev"], stored_as: Some(EVENTS), ..PLAIN },
+    Row { resource: EVENTS_V1, kind: "Event", short_names: &["ev"], stored_as: Some(EVENTS), ..PLAIN },
     Row { resource: ENDPOINTS, kind: "Endpoints", short_names: &["ep"], ..PLAIN },
     Row { resource: SERVICES, kind: "Service", short_names: &["svc"], ..APPLICATION },
     Row { resource: LIMIT_RANGES, kind: "LimitRange", short_names: &["limits"], ..PLAIN },

@@ -163,9 +163,7 @@ fn conform_scalar(value: &mut Value, shape: &Shape) -> Result<(), &'static str> 
         Shape::List(_) => (false, "a list"),
         Shape::Map(_) | Shape::Message(_) => (false, "an object"),
         Shape::Bytes => (respell(value, canonical_base64), "base64"),
-        Shape::Quantity => {
-            (respell(value, |value| Some(Quantity::of(value)?.to_string())), "a quantity such as 2, 500m or 128Mi")
-        }
+        Shape::Quantity => (respell(value, Quantity::canonical), "a quantity such as 2, 500m or 128Mi"),
         Shape::Time | Shape::MicroTime => {
             let digits = if matches!(shape, Shape::Time) { 0 } else { 6 };
             let spell = |value: &Value| Some(format!("{:.digits$}", value.as_str()?.parse::<Timestamp>().ok()?));

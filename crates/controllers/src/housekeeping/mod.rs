@@ -1,7 +1,15 @@
 //! Events, and what Services have been given.
 
+mod allocations;
+mod events;
+mod service_ranges;
+
 use berth_view::Decider;
 
 pub fn all() -> Vec<Box<dyn Decider>> {
-    Vec::new()
+    vec![
+        Box::new(allocations::Allocations::default()),
+        Box::new(events::EventExpiry::default()),
+        Box::new(service_ranges::ServiceRanges),
+    ]
 }

@@ -30,11 +30,12 @@ impl Call<'_> {
         allocation::assign(self, operation, object, old).await
     }
 
-    /// After validation. Quota comes last, so that nothing is charged for a write that another step refuses.
+    /// After validation. Quota and reservations come last, so that nothing is held for a write that another step refuses.
     pub async fn approve(&mut self, operation: Operation, object: &Value, old: Option<&Value>) -> Result<(), Status> {
         builtin::approve(self, operation, object, old)?;
         budgets::warn(self, operation, object);
         custom::approve(self, operation, object, old).await?;
-        builtin::charge_quota(self, operation, object, old).await
+        builtin::charge_quota(self, operation, object, old).await?;
+        allocation::reserve(self, operation, object, old).await
     }
 }

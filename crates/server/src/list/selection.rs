@@ -96,7 +96,7 @@ pub fn query(target: &Target, request: &Request) -> Result<Query, Status> {
 
 fn query_with(target: &Target, request: &Request, fields: &str) -> Result<Query, Status> {
     let Key { resource, namespace, name } = target.key.clone();
-    let fields = FieldSelector::parse(&resource, fields).map_err(|why| Reason::BadRequest.because(why))?;
+    let fields = FieldSelector::parse(&target.kind.resource, fields).map_err(|why| Reason::BadRequest.because(why))?;
     let fields = if name.is_empty() { fields } else { fields.and_name(&name) };
     selector(request, "labelSelector")?;
     Ok(Query { resource, namespace, labels: request.parsed("labelSelector")?.unwrap_or_default(), fields })

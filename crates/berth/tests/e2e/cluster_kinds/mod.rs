@@ -1,1 +1,4 @@
-//! Services, storage and the other kinds that run nothing.
+//! What the differential cases cannot show about configuration, networking and storage kinds.
+
+mod allocation;
+mod selection;

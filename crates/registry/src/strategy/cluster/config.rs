@@ -18,7 +18,7 @@ pub struct ConfigMap;
 impl Strategy for ConfigMap {
     fn validate(&self, map: &Field, problems: &mut Problems) {
         let (data, binary) = (map.at("data"), map.at("binaryData"));
-        let bytes = check_keys(&data, problems) + check_keys(&binary, problems) / 4 * 3;
+        let bytes = check_keys(&data, str::len, problems) + check_keys(&binary, decoded_length, problems);
         problems.at_most_bytes(&data, bytes, MAX_DATA_BYTES);
         for (key, entry) in data.each_entry().filter(|(key, _)| binary.get(key).is_some()) {
             problems.invalid_value(&entry, &key.into(), "duplicate of key present in binaryData");
@@ -46,18 +46,9 @@ impl Strategy for Secret {
 
     fn validate(&self, secret: &Field, problems: &mut Problems) {
         let data = secret.at("data");
-        let bytes = check_keys(&data, problems) / 4 * 3;
+        let bytes = check_keys(&data, decoded_length, problems);
         problems.at_most_bytes(&data, bytes, MAX_DATA_BYTES);
-        let needed: &[&str] = match secret["type"].text() {
-            "kubernetes.io/tls" => &["tls.crt", "tls.key"],
-            "kubernetes.io/dockercfg" => &[".dockercfg"],
-            "kubernetes.io/dockerconfigjson" => &[".dockerconfigjson"],
-            "kubernetes.io/ssh-auth" => &["ssh-privatekey"],
-            _ => &[],
-        };
-        for key in needed.iter().filter(|key| data.get(key).is_none()) {
-            problems.missing(&data.entry(key), "");
-        }
+        check_type(secret, &data, problems);
     }
 
     fn validate_update(&self, secret: &Field, old: &Value, problems: &mut Problems) {
@@ -70,8 +61,46 @@ impl Strategy for Secret {
     }
 }
 
+fn check_type(secret: &Field, data: &Field, problems: &mut Problems) {
+    let needed: &[&str] = match secret["type"].text() {
+        "kubernetes.io/tls" => &["tls.crt", "tls.key"],
+        "kubernetes.io/dockercfg" => return check_json(&data.entry(".dockercfg"), problems),
+        "kubernetes.io/dockerconfigjson" => return check_json(&data.entry(".dockerconfigjson"), problems),
+        "kubernetes.io/basic-auth" if data["username"].is_null() && data["password"].is_null() => {
+            &["username", "password"]
+        }
+        "kubernetes.io/ssh-auth" if data["ssh-privatekey"].text().is_empty() => {
+            return problems.missing(&data.entry("ssh-privatekey"), "");
+        }
+        "kubernetes.io/service-account-token" => {
+            problems.required(&secret.at("metadata.annotations").entry("kubernetes.io/service-account.name"));
+            &[]
+        }
+        _ => &[],
+    };
+    for key in needed.iter().filter(|key| data.get(key).is_none()) {
+        problems.missing(&data.entry(key), "");
+    }
+    let is_pem = |key: &str| String::from_utf8_lossy(&decoded(&data[key])).contains("-----BEGIN ");
+    if secret["type"] == "kubernetes.io/tls" && !(is_pem("tls.crt") && is_pem("tls.key")) {
+        problems.warn(data, "tls.crt and tls.key should hold PEM data");
+    }
+}
+
+fn decoded(entry: &Value) -> Vec<u8> {
+    base64::prelude::BASE64_STANDARD.decode(entry.text()).unwrap_or_default()
+}
+
+fn check_json(entry: &Field, problems: &mut Problems) {
+    if entry.is_null() {
+        problems.missing(entry, "");
+    } else if !serde_json::from_slice::<Value>(&decoded(entry)).is_ok_and(|json| json.is_object() || json.is_null()) {
+        problems.invalid_value(entry, &"<secret contents redacted>".into(), "must be a JSON object");
+    }
+}
+
 /// Keys become file names. Returns the length of all values.
-fn check_keys(data: &Field, problems: &mut Problems) -> usize {
+fn check_keys(data: &Field, length: fn(&str) -> usize, problems: &mut Problems) -> usize {
     for (key, entry) in data.each_entry() {
         let spelled = key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
         if !spelled || key.is_empty() || key.len() > 253 || key == "." || key.starts_with("..") {
@@ -79,7 +108,11 @@ fn check_keys(data: &Field, problems: &mut Problems) -> usize {
             problems.invalid_value(&entry, &key.into(), why);
         }
     }
-    data.entries().map(|(_, value)| value.text().trim_end_matches('=').len()).sum()
+    data.entries().map(|(_, value)| length(value.text())).sum()
+}
+
+fn decoded_length(base64: &str) -> usize {
+    base64.trim_end_matches('=').len() * 3 / 4
 }
 
 fn check_frozen(object: &Field, old: &Value, problems: &mut Problems) {

@@ -1,36 +1,69 @@
 //! Configuration, networking, storage and the cluster's own kinds.
 
+mod bootstrap;
+mod checks;
+mod classes;
 mod config;
+mod devices;
 mod event;
+mod flow_control;
+mod ip;
+mod limits;
 mod namespace;
+mod network;
 mod node;
 mod plain;
+pub mod service;
+mod storage;
 
 use std::sync::Arc;
 
+use berth_api::Kind;
 use berth_api::resource::*;
-use berth_api::{Kind, Status};
 use serde_json::Value;
 
 use super::Strategy;
-use crate::Registry;
+pub use bootstrap::{SERVICE_RANGE, bootstrap};
 
 pub fn strategy(kind: &Kind) -> Option<Arc<dyn Strategy>> {
     Some(match kind.resource.as_str() {
         CONFIG_MAPS => Arc::new(config::ConfigMap),
+        CSI_DRIVERS => Arc::new(storage::drivers::Driver),
+        CSI_NODES => Arc::new(storage::drivers::DriverNode),
+        CSI_STORAGE_CAPACITIES => Arc::new(storage::drivers::Capacity),
+        DEVICE_CLASSES => Arc::new(devices::DeviceClass),
+        ENDPOINTS => Arc::new(network::endpoints::Endpoints),
+        ENDPOINT_SLICES => Arc::new(network::endpoints::EndpointSlice),
         EVENTS => Arc::new(event::Event),
+        EVENTS_V1 => Arc::new(event::StrictEvent),
+        FLOW_SCHEMAS => Arc::new(flow_control::FlowSchema),
+        INGRESSES => Arc::new(network::ingress::Ingress),
+        INGRESS_CLASSES => Arc::new(network::ingress::IngressClass),
+        IP_ADDRESSES => Arc::new(network::addresses::IpAddress),
         LEASES => Arc::new(plain::Lease),
+        LIMIT_RANGES => Arc::new(limits::LimitRange),
         NAMESPACES => Arc::new(namespace::Namespace),
+        NETWORK_POLICIES => Arc::new(network::policy::NetworkPolicy),
         NODES => Arc::new(node::Node),
+        PRIORITY_CLASSES => Arc::new(classes::PriorityClass),
+        PRIORITY_LEVELS => Arc::new(flow_control::PriorityLevel),
+        RESOURCE_CLAIMS => Arc::new(devices::claim::Claim),
+        RESOURCE_CLAIM_TEMPLATES => Arc::new(devices::claim::Template),
+        RESOURCE_QUOTAS => Arc::new(limits::ResourceQuota),
+        RUNTIME_CLASSES => Arc::new(classes::RuntimeClass),
         SECRETS => Arc::new(config::Secret),
+        SERVICES => Arc::new(service::Service),
         SERVICE_ACCOUNTS => Arc::new(plain::ServiceAccount),
+        SERVICE_CIDRS => Arc::new(network::addresses::ServiceCidr),
+        STORAGE_CLASSES => Arc::new(storage::classes::StorageClass),
+        VOLUME_ATTRIBUTES_CLASSES => Arc::new(storage::classes::AttributesClass),
         _ => return None,
     })
 }
 
 /// Rewrites `object`, which is in another version, as `to`. Leaves other kinds alone.
-pub fn convert(_object: &mut Value, _to: &Kind) {}
-
-pub async fn bootstrap(_registry: &Registry) -> Result<(), Status> {
-    Ok(())
+pub fn convert(object: &mut Value, to: &Kind) {
+    if to.storage == EVENTS {
+        event::convert(object, to.resource == EVENTS);
+    }
 }

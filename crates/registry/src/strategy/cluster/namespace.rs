@@ -10,9 +10,14 @@ use crate::validate::{Field, Problems};
 pub struct Namespace;
 
 impl Strategy for Namespace {
-    fn prepare(&self, namespace: &mut Value, old: Option<&Value>, _now: Time) {
+    /// Admission selects namespaces by this label, so it is there beforehand too.
+    fn default(&self, namespace: &mut Value) {
         let name = namespace["metadata"]["name"].clone();
         namespace["metadata"]["labels"].set("kubernetes.io/metadata.name", name);
+    }
+
+    fn prepare(&self, namespace: &mut Value, old: Option<&Value>, _now: Time) {
+        self.default(namespace);
         if old.is_none() && !namespace["spec"]["finalizers"].items().contains(&"kubernetes".into()) {
             namespace["spec"].push_to("finalizers", "kubernetes");
         }
@@ -25,7 +30,15 @@ impl Strategy for Namespace {
     }
 
     fn validate(&self, namespace: &Field, problems: &mut Problems) {
-        namespace.each("spec.finalizers").for_each(|finalizer| problems.text(&finalizer, check_label_key));
+        let finalizers = namespace.at("spec.finalizers");
+        for name in finalizers.items() {
+            let checked = match name.text() {
+                "kubernetes" | "orphan" | "foregroundDeletion" => Ok(()),
+                name if name.contains('/') => check_label_key(name),
+                _ => Err("must be a standard finalizer, or have a domain as its prefix"),
+            };
+            checked.unwrap_or_else(|why| problems.invalid_value(&finalizers, name, why));
+        }
     }
 
     fn is_held(&self, namespace: &Value) -> bool {

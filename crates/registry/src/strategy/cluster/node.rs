@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use berth_api::{JsonExt, Time, check_label_key, check_label_value, find_condition, taint_key};
 use serde_json::{Value, json};
 
+use super::checks::*;
+use super::ip::{self, Block};
 use crate::strategy::Strategy;
 use crate::table::{Column, text_or};
 use crate::validate::{Field, Problems};
@@ -16,12 +18,20 @@ impl Strategy for Node {
         let capacity = node["status"]["capacity"].take();
         node["status"].or_set("allocatable", capacity.clone());
         node["status"].set("capacity", capacity);
+        round_amounts(&mut node["status"], &["capacity", "allocatable"]);
+        let spec = &mut node["spec"];
+        // Where the two disagree, an old client has changed the old field.
+        match spec.get("podCIDR").cloned() {
+            Some(cidr) if cidr != spec["podCIDRs"][0] => spec.set("podCIDRs", vec![cidr]),
+            _ => spec.set("podCIDR", spec["podCIDRs"][0].clone()),
+        }
     }
 
     fn prepare(&self, node: &mut Value, old: Option<&Value>, now: Time) {
         let identity = |taint: &Value| ["key", "value", "effect"].map(|field| taint[field].text().to_owned());
         let not_ready = json!({"key": taint_key::NOT_READY, "effect": "NoSchedule"});
         let spec = &mut node["spec"];
+        spec.unset("configSource");
         if old.is_none() && !spec["taints"].items().iter().any(|taint| identity(taint) == identity(&not_ready)) {
             spec.push_to("taints", not_ready);
         }
@@ -35,28 +45,37 @@ impl Strategy for Node {
 
     fn validate(&self, node: &Field, problems: &mut Problems) {
         let mut seen = BTreeSet::new();
-        for taint in node.each("spec.taints") {
+        // Kubernetes reports taints under this path.
+        for taint in node.each("spec.taints").map(|it| Field { path: it.path.replace("spec", "metadata"), ..it }) {
             problems.text(&taint.at("key"), check_label_key);
             problems.text(&taint.at("value"), check_label_value);
-            problems.one_of(&taint.at("effect"), &["NoSchedule", "PreferNoSchedule", "NoExecute"]);
+            required_among(&taint.at("effect"), &["NoSchedule", "PreferNoSchedule", "NoExecute"], problems);
             if !seen.insert(format!("{} {}", taint["key"], taint["effect"])) {
-                problems.invalid(&taint, "taints must be unique by key and effect");
+                duplicate(&taint, problems);
             }
         }
-        self.validate_status(node, &Value::Null, problems);
+        for cidr in node.each("spec.podCIDRs") {
+            Block::check(&cidr, problems);
+        }
+        let cidrs = node.at("spec.podCIDRs");
+        if !ip::is_one_of_each_family(&texts(&cidrs)) {
+            problems.invalid(&cidrs, "may have no more than one block of each family");
+        }
+        check_amounts(node, problems);
     }
 
     fn validate_update(&self, node: &Field, old: &Value, problems: &mut Problems) {
-        for name in ["podCIDR", "podCIDRs", "providerID"] {
+        for name in ["podCIDRs", "providerID"] {
             if !old["spec"][name].is_null() && node["spec"][name] != old["spec"][name] {
                 problems.forbidden(&node.at("spec").at(name), "cannot be changed once it is set");
             }
         }
+        sealed(node, old, &["spec.externalID"], problems);
     }
 
     fn validate_status(&self, node: &Field, _old: &Value, problems: &mut Problems) {
-        problems.non_negative_quantities(&node.at("status.capacity"));
-        problems.non_negative_quantities(&node.at("status.allocatable"));
+        check_amounts(node, problems);
+        distinct(node.each("status.addresses"), Value::to_string, problems);
     }
 
     fn keeps_status_on_create(&self) -> bool {
@@ -81,6 +100,19 @@ impl Strategy for Node {
     }
 }
 
+fn check_amounts(node: &Field, problems: &mut Problems) {
+    for list in [node.at("status.capacity"), node.at("status.allocatable")] {
+        for (name, value) in list.entries() {
+            let amount = Field { value, path: format!("{}.{name}", list.path) };
+            non_negative_amount(&amount, problems);
+            if (name == "pods" || is_extended_resource(name)) && nanos(value).is_some_and(|it| it % 1_000_000_000 != 0)
+            {
+                problems.invalid(&amount, "must be an integer");
+            }
+        }
+    }
+}
+
 fn state(node: &Value) -> String {
     let readiness = match find_condition(&node["status"], "Ready")["status"].as_str() {
         Some("True") => "Ready",
@@ -92,7 +124,11 @@ fn state(node: &Value) -> String {
 
 fn roles(node: &Value) -> String {
     let labels = node["metadata"]["labels"].entries();
-    labels.filter_map(|(key, _)| key.strip_prefix("node-role.kubernetes.io/")).collect::<Vec<_>>().join(",")
+    let roles = labels.filter_map(|(key, value)| match key.as_str() {
+        "kubernetes.io/role" => value.as_str().filter(|role| !role.is_empty()),
+        _ => key.strip_prefix("node-role.kubernetes.io/"),
+    });
+    Vec::from_iter(roles.collect::<BTreeSet<_>>()).join(",")
 }
 
 fn address(node: &Value, kind: &str) -> Value {

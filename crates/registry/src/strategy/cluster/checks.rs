@@ -1,0 +1,172 @@
+//! Checks and cells that several of these kinds share.
+
+use std::fmt::Display;
+
+use berth_api::{JsonExt, Quantity, check_label_key, check_name};
+use serde_json::Value;
+
+use crate::table::Column;
+use crate::validate::{Field, Problems};
+
+pub type Syntax = Result<(), &'static str>;
+
+pub const PROTOCOLS: &[&str] = &["SCTP", "TCP", "UDP"];
+pub const CREATED_AT: Column = Column::new("Created At", |object, _| object["metadata"]["creationTimestamp"].clone());
+
+pub fn duplicate(field: &Field, problems: &mut Problems) {
+    problems.add(field, "FieldValueDuplicate", format!("Duplicate value: {:.200}", field.value.to_string()));
+}
+
+/// Reports each field whose `identity` an earlier one had.
+pub fn distinct<'a>(
+    fields: impl IntoIterator<Item = Field<'a>>,
+    identity: impl Fn(&Value) -> String,
+    problems: &mut Problems,
+) {
+    let mut seen = std::collections::BTreeSet::new();
+    fields.into_iter().filter(|field| !seen.insert(identity(field))).for_each(|field| duplicate(&field, problems));
+}
+
+pub fn at_most_items(field: &Field, limit: usize, problems: &mut Problems) {
+    let count = field.items().len().max(field.entries().count());
+    if count > limit {
+        problems.add(field, "FieldValueTooMany", format!("Too many: {count}: must have at most {limit} items"));
+    }
+}
+
+pub fn at_most_length(field: &Field, limit: usize, problems: &mut Problems) {
+    problems.at_most_bytes(field, field.text().len(), limit);
+}
+
+/// Unlike `Problems::text`, it reads an absent field as an empty one.
+pub fn spelled(field: &Field, check: impl Fn(&str) -> Syntax, problems: &mut Problems) {
+    if let Err(why) = check(field.text()) {
+        problems.invalid_value(field, &field.text().into(), why);
+    }
+}
+
+/// Unlike `Problems::one_of`, it reads an absent field as an empty one.
+pub fn among(field: &Field, allowed: &[&str], problems: &mut Problems) {
+    problems.one_of(&Field { value: &field.text().into(), path: field.path.clone() }, allowed);
+}
+
+pub fn required_among(field: &Field, allowed: &[&str], problems: &mut Problems) {
+    if problems.required(field) {
+        problems.one_of(field, allowed);
+    }
+}
+
+/// These fields of `object` must be as they are in `old`.
+pub fn frozen(object: &Field, old: &Value, paths: &[&str], problems: &mut Problems) {
+    for path in paths {
+        problems.immutable(&object.at(path), Field::root(old).at(path).value);
+    }
+}
+
+/// Like `frozen`, where Kubernetes calls a change forbidden.
+pub fn sealed(object: &Field, old: &Value, paths: &[&str], problems: &mut Problems) {
+    for path in paths.iter().filter(|path| object.at(path).value != Field::root(old).at(path).value) {
+        problems.forbidden(&object.at(path), "cannot be changed");
+    }
+}
+
+/// Reports a field that is set although it may not be.
+pub fn absent(field: &Field, why: impl Display, problems: &mut Problems) {
+    if !field.is_null() {
+        problems.forbidden(field, why);
+    }
+}
+
+pub fn port_number(field: &Field, problems: &mut Problems) {
+    problems.within(field, 1..=65535);
+}
+
+pub fn port_number_or_name(field: &Field, problems: &mut Problems) {
+    port_number(field, problems);
+    problems.text(field, port_name);
+}
+
+pub fn port_name(name: &str) -> Syntax {
+    let has_letter = name.bytes().any(|byte| byte.is_ascii_lowercase());
+    let fits = name.len() <= 15 && has_letter && !name.contains("--") && check_name(name).is_ok();
+    fits.then_some(()).ok_or("must be at most 15 lower-case letters, digits and single inner '-', with a letter")
+}
+
+pub fn service_name(name: &str) -> Syntax {
+    check_name(name)?;
+    name.starts_with(|c: char| c.is_ascii_lowercase()).then_some(()).ok_or("must start with a letter")
+}
+
+pub fn path_segment(name: &str) -> Syntax {
+    let fits = name != "." && name != ".." && !name.contains(['/', '%']);
+    fits.then_some(()).ok_or("must be usable as one part of a path")
+}
+
+/// The name of a storage or device driver.
+pub fn driver_name(field: &Field, problems: &mut Problems) {
+    at_most_length(field, 63, problems);
+    problems.required_text(field, |name| berth_api::check_subdomain(&name.to_lowercase()));
+}
+
+pub fn nanos(quantity: &Value) -> Option<i128> {
+    Quantity::of(quantity).map(Quantity::nanos)
+}
+
+pub fn non_negative_amount(amount: &Field, problems: &mut Problems) {
+    if nanos(amount).is_some_and(|nanos| nanos < 0) {
+        problems.invalid(amount, "must be greater than or equal to 0");
+    }
+}
+
+/// A resource that a vendor defines, which comes in whole units.
+pub fn is_extended_resource(name: &str) -> bool {
+    name.contains('/') && !name.contains("kubernetes.io/") && !name.starts_with("requests.")
+}
+
+pub fn container_resource(name: &str) -> Syntax {
+    check_label_key(name)?;
+    let is_standard = ["cpu", "memory", "ephemeral-storage"].contains(&name) || name.starts_with("hugepages-");
+    let known = is_standard || is_extended_resource(name) || name.contains("kubernetes.io/");
+    known.then_some(()).ok_or("must be a standard resource for containers, or have a domain as its prefix")
+}
+
+pub fn round_amounts(parent: &mut Value, lists: &[&str]) {
+    for list in lists {
+        parent.get_mut(list).map(Quantity::round_list);
+    }
+}
+
+/// The conditions of kinds that use the standard form.
+pub fn conditions(parent: &Field, problems: &mut Problems) {
+    problems.unique(parent.each("conditions").map(|condition| condition.at("type")));
+    for condition in parent.each("conditions") {
+        spelled(&condition.at("type"), check_label_key, problems);
+        among(&condition.at("status"), &["False", "True", "Unknown"], problems);
+        problems.non_negative(&condition.at("observedGeneration"));
+        problems.required(&condition.at("lastTransitionTime"));
+        problems.required_text(&condition.at("reason"), |reason| {
+            let fits = reason.starts_with(|c: char| c.is_ascii_alphabetic())
+                && !reason.ends_with([',', ':'])
+                && reason.chars().all(|c| c.is_ascii_alphanumeric() || "_,:".contains(c));
+            fits.then_some(()).ok_or("must be one word, such as MyReason")
+        });
+    }
+}
+
+pub fn texts(list: &Value) -> Vec<&str> {
+    list.items().iter().map(JsonExt::text).collect()
+}
+
+/// A cell with the first `limit` of `items`, or `fallback` if there are none.
+pub fn abridged(items: &[impl AsRef<str>], limit: usize, fallback: &str) -> Value {
+    let shown = items.iter().take(limit).map(AsRef::as_ref).collect::<Vec<_>>().join(",");
+    match items.len() {
+        0 => fallback.into(),
+        count if count > limit => format!("{shown} + {} more...", count - limit).into(),
+        _ => shown.into(),
+    }
+}
+
+pub fn listed(items: &[impl AsRef<str>], fallback: &str) -> Value {
+    abridged(items, usize::MAX, fallback)
+}

@@ -1,0 +1,240 @@
+//! LimitRange and ResourceQuota.
+
+use std::collections::BTreeSet;
+
+use berth_api::{JsonExt, check_label_key};
+use serde_json::Value;
+
+use super::checks::*;
+use crate::strategy::Strategy;
+use crate::table::Column;
+use crate::validate::{Field, Problems};
+
+const UNIT: i128 = 1_000_000_000;
+const BOUNDS: [&str; 5] = ["max", "min", "default", "defaultRequest", "maxLimitRequestRatio"];
+const COMPUTE: [&str; 6] = ["cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory"];
+const STORAGE: [&str; 4] =
+    ["ephemeral-storage", "requests.ephemeral-storage", "limits.ephemeral-storage", "requests.storage"];
+const COUNTED: [&str; 9] = [
+    "pods",
+    "resourcequotas",
+    "services",
+    "replicationcontrollers",
+    "secrets",
+    "configmaps",
+    "persistentvolumeclaims",
+    "services.nodeports",
+    "services.loadbalancers",
+];
+const SCOPES: [&str; 7] = [
+    "Terminating",
+    "NotTerminating",
+    "BestEffort",
+    "NotBestEffort",
+    "CrossNamespacePodAffinity",
+    "PriorityClass",
+    "VolumeAttributesClass",
+];
+
+fn is_standard(name: &str) -> bool {
+    let is_huge_pages = name.strip_prefix("requests.").unwrap_or(name).starts_with("hugepages-");
+    COMPUTE.contains(&name) || STORAGE.contains(&name) || COUNTED.contains(&name) || is_huge_pages
+}
+
+fn quota_resource(name: &str) -> Syntax {
+    check_label_key(name)?;
+    let known = name.contains('/') || is_standard(name);
+    known.then_some(()).ok_or("must be a standard resource, or have a prefix such as count/")
+}
+
+pub struct LimitRange;
+
+impl Strategy for LimitRange {
+    fn default(&self, range: &mut Value) {
+        for item in range["spec"].items_in("limits") {
+            if item["type"] == "Container" {
+                for (from, to) in [("max", "default"), ("default", "defaultRequest"), ("min", "defaultRequest")] {
+                    item[from].clone().entries().for_each(|(name, amount)| item[to].or_set(name, amount.clone()));
+                }
+            }
+            round_amounts(item, &BOUNDS);
+        }
+    }
+
+    fn validate(&self, range: &Field, problems: &mut Problems) {
+        problems.unique(range.each("spec.limits").map(|item| item.at("type")));
+        range.each("spec.limits").for_each(|item| limit(&item, problems));
+    }
+
+    fn creates_on_update(&self) -> bool {
+        true
+    }
+
+    fn columns(&self) -> &[Column] {
+        &[Column::NAME, CREATED_AT]
+    }
+}
+
+fn limit(item: &Field, problems: &mut Problems) {
+    let kind = item["type"].text();
+    spelled(
+        &item.at("type"),
+        |kind| match kind {
+            "Pod" | "Container" | "PersistentVolumeClaim" => Ok(()),
+            _ if kind.contains('/') => check_label_key(kind),
+            _ => Err("must be Pod, Container or PersistentVolumeClaim, or have a domain as its prefix"),
+        },
+        problems,
+    );
+    if kind == "Pod" {
+        absent(&item.at("default"), "may not be specified when `type` is 'Pod'", problems);
+        absent(&item.at("defaultRequest"), "may not be specified when `type` is 'Pod'", problems);
+    }
+    if kind == "PersistentVolumeClaim" && item["min"]["storage"].is_null() && item["max"]["storage"].is_null() {
+        problems.missing(&item.at("limits"), "needs a minimum or a maximum for storage");
+    }
+    let mut names = BTreeSet::new();
+    for bound in BOUNDS.into_iter().filter(|bound| kind != "Pod" || !bound.starts_with("default")) {
+        for (name, amount) in item.at(bound).each_entry() {
+            names.insert(name);
+            let checked = match kind {
+                "Pod" | "Container" => container_resource(name),
+                _ if name == "storage" => Ok(()),
+                _ => quota_resource(name),
+            };
+            checked.unwrap_or_else(|why| problems.invalid_value(&amount, &name.into(), why));
+        }
+    }
+    names.into_iter().for_each(|name| bounds_agree(item, name, problems));
+}
+
+fn bounds_agree(item: &Field, name: &str, problems: &mut Problems) {
+    let is_unused = |bound: &str| item["type"] == "Pod" && bound.starts_with("default");
+    let amount = |bound: &str| nanos(&item[bound][name]).filter(|_| !is_unused(bound));
+    // The lower bound, the upper one, and the one to blame.
+    let pairs = [
+        ("min", "max", "min"),
+        ("min", "defaultRequest", "defaultRequest"),
+        ("defaultRequest", "max", "defaultRequest"),
+        ("defaultRequest", "default", "defaultRequest"),
+        ("min", "default", "default"),
+        ("default", "max", "default"),
+    ];
+    for (low, high, blamed) in pairs {
+        if amount(low).zip(amount(high)).is_some_and(|(low, high)| low > high) {
+            let why = format!("{low} {} is greater than {high} {}", item[low][name].text(), item[high][name].text());
+            problems.invalid(&item.at(blamed).entry(name), why);
+        }
+    }
+    if let Some(ratio) = amount("maxLimitRequestRatio") {
+        let widest = amount("max").zip(amount("min")).map_or(f64::INFINITY, |(max, min)| max as f64 / min as f64);
+        if ratio < UNIT || ratio as f64 / UNIT as f64 > widest {
+            problems.invalid(&item.at("maxLimitRequestRatio").entry(name), "must be between 1 and max/min");
+        }
+    }
+    let is_exclusive = is_extended_resource(name) || name.starts_with("hugepages-");
+    if is_exclusive && amount("default").zip(amount("defaultRequest")).is_some_and(|(one, other)| one != other) {
+        problems.invalid(&item.at("defaultRequest").entry(name), "must equal the default limit of this resource");
+    }
+}
+
+pub struct ResourceQuota;
+
+impl Strategy for ResourceQuota {
+    fn default(&self, quota: &mut Value) {
+        round_amounts(&mut quota["spec"], &["hard"]);
+        round_amounts(&mut quota["status"], &["hard", "used"]);
+    }
+
+    fn validate(&self, quota: &Field, problems: &mut Problems) {
+        let (spec, expressions) = (quota.at("spec"), quota.at("spec.scopeSelector.matchExpressions"));
+        amounts(&spec.at("hard"), problems);
+        for name in ["cpu", "memory", "storage", "ephemeral-storage"] {
+            let request = spec.at("hard").entry(&format!("requests.{name}"));
+            if nanos(&request).zip(nanos(&spec["hard"][format!("limits.{name}")])).is_some_and(|(low, high)| low > high)
+            {
+                problems.warn(&request, format_args!("should be less than limits.{name}"));
+            }
+        }
+        let (listed, hard) = (spec.at("scopes"), &spec["hard"]);
+        scopes(&texts(&listed), hard, (&listed, &listed), problems);
+        let selected: Vec<_> = expressions.items().iter().map(|it| it["scopeName"].text()).collect();
+        let at = |name: &str| Field { value: expressions.value, path: format!("{}.{name}", expressions.path) };
+        scopes(&selected, hard, (&at("scopeName"), &expressions), problems);
+        for expression in expressions.items() {
+            let operator = expression["operator"].text();
+            if SCOPES[..5].contains(&expression["scopeName"].text()) && operator != "Exists" {
+                problems.invalid_value(&at("operator"), &operator.into(), "must be Exists for this scope");
+            }
+            match (operator, expression["values"].is_null()) {
+                ("In" | "NotIn", true) => problems.missing(&at("values"), "In and NotIn need a value"),
+                ("Exists" | "DoesNotExist", false) => problems.invalid(&at("values"), "this operator takes no values"),
+                ("In" | "NotIn" | "Exists" | "DoesNotExist", _) => {}
+                _ => problems.invalid_value(&at("operator"), &operator.into(), "not a valid selector operator"),
+            }
+        }
+    }
+
+    fn validate_update(&self, quota: &Field, old: &Value, problems: &mut Problems) {
+        let set = |quota| BTreeSet::from_iter(texts(Field::root(quota).at("spec.scopes").value));
+        if set(quota.value) != set(old) {
+            problems.invalid(&quota.at("spec.scopes"), "field is immutable");
+        }
+    }
+
+    fn validate_status(&self, quota: &Field, _old: &Value, problems: &mut Problems) {
+        amounts(&quota.at("status.hard"), problems);
+        amounts(&quota.at("status.used"), problems);
+    }
+
+    fn returns_deleted_object(&self) -> bool {
+        true
+    }
+
+    fn columns(&self) -> &[Column] {
+        const {
+            &[
+                Column::NAME,
+                Column::new("Request", |quota, _| usage(&quota["status"], false)),
+                Column::new("Limit", |quota, _| usage(&quota["status"], true)),
+                Column::AGE,
+            ]
+        }
+    }
+}
+
+fn amounts(list: &Field, problems: &mut Problems) {
+    for (name, amount) in list.each_entry() {
+        quota_resource(name).unwrap_or_else(|why| problems.invalid_value(&amount, &name.into(), why));
+        non_negative_amount(&amount, problems);
+        if (COUNTED.contains(&name) || is_extended_resource(name)) && nanos(&amount).is_some_and(|it| it % UNIT != 0) {
+            problems.invalid(&amount, "must be an integer");
+        }
+    }
+}
+
+fn scopes(names: &[&str], hard: &Value, (name_field, list): (&Field, &Field), problems: &mut Problems) {
+    for scope in BTreeSet::from_iter(names.iter().copied()) {
+        let covers = |resource: &str| match scope {
+            "BestEffort" => resource == "pods",
+            "VolumeAttributesClass" => ["persistentvolumeclaims", "requests.storage"].contains(&resource),
+            _ => resource == "pods" || COMPUTE.contains(&resource),
+        };
+        if !SCOPES.contains(&scope) {
+            problems.invalid_value(name_field, &scope.into(), format_args!("must be one of {}", SCOPES.join(", ")));
+        } else if let Some((resource, _)) = hard.entries().find(|(name, _)| is_standard(name) && !covers(name)) {
+            problems.invalid(list, format_args!("the scope {scope} cannot apply to {resource}"));
+        }
+    }
+    if SCOPES[..4].chunks(2).any(|opposites| opposites.iter().all(|scope| names.contains(scope))) {
+        problems.invalid(list, "conflicting scopes");
+    }
+}
+
+fn usage(status: &Value, limits: bool) -> Value {
+    let lines = status["hard"].entries().filter(|(name, _)| name.starts_with("limits.") == limits);
+    let line = |(name, hard): (&String, &Value)| {
+        format!("{name}: {}/{}", status["used"][name].as_str().unwrap_or("0"), hard.text())
+    };
+    lines.map(line).collect::<Vec<_>>().join(", ").into()
+}
