@@ -17,7 +17,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::access::{self, Peer};
 use crate::encoding::Media;
-use crate::limits::{HangUp, MAX_HEADER_BYTES};
+use crate::limits::{HangUp, Lingering, MAX_HEADER_BYTES};
 use crate::request::Request;
 use crate::response::{self, Response};
 use crate::{Server, metrics};
@@ -47,7 +47,9 @@ pub async fn serve(server: Server, listener: TcpListener, tls: rustls::ServerCon
 
 async fn connection(server: Arc<Server>, acceptor: TlsAcceptor, stream: TcpStream) {
     drop(stream.set_nodelay(true));
-    let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await else { return };
+    let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(Lingering::new(stream))).await else {
+        return;
+    };
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     let peer = Arc::new(Peer::new(certificate.map(AsRef::as_ref)));
     let hang_up = HangUp::default();

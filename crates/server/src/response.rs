@@ -97,11 +97,18 @@ pub fn written(written: &Written) -> Response {
     if written.created {
         *response.status_mut() = StatusCode::CREATED;
     }
-    for warning in written.warnings.iter().take(MAX_WARNINGS) {
+    warn(&mut response, written.warnings.iter().map(String::as_str));
+    response
+}
+
+pub fn warn<'a>(response: &mut Response, warnings: impl IntoIterator<Item = &'a str>) {
+    for warning in warnings.into_iter().take(MAX_WARNINGS) {
         let text = &warning[..warning.floor_char_boundary(300)];
-        if let Ok(header) = HeaderValue::try_from(format!("299 - {text:?}")) {
+        let quoted = text.replace(char::is_control, " ").replace('\\', "\\\\").replace('"', "\\\"");
+        if let Ok(header) = HeaderValue::try_from(format!("299 - \"{quoted}\""))
+            && !response.headers().get_all(WARNING).iter().any(|sent| *sent == header)
+        {
             response.headers_mut().append(WARNING, header);
         }
     }
-    response
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_api::{Key, Kind, Kinds, Reason, Status};
+use berth_api::{Key, Kind, Kinds, Reason, Status, resource};
 use hyper::Method;
 
 use crate::encoding::Format;
@@ -33,7 +33,10 @@ pub async fn handle(server: &Arc<Server>, mut request: Request) -> Result<Respon
     }
     let kinds = server.registry.kinds();
     if let Some((target, verb)) = resolve(&kinds, &path, &request) {
-        return resource(server, target, verb, request).await;
+        let kind = target.kind.clone();
+        let mut response = resource(server, target, verb, request).await?;
+        response::warn(&mut response, deprecation(&kind));
+        return Ok(response);
     }
     let document = match path[..] {
         ["openapi", ref rest @ ..] => openapi::document(&kinds, rest, &request),
@@ -129,10 +132,18 @@ async fn resource(server: &Server, target: Target, verb: &str, request: Request)
             server.registry.read(&kind, &target.key, subresource).await.map(|reply| response::reply(&reply))
         }
         "create" if kind.is_review || subresource == "token" => access::answer(server, target, request).await,
-        "deletecollection" => write::delete_collection(server, &target, request).await,
+        "deletecollection" => write::delete_collection(server, &target, request, format).await,
         _ => write::write(server, target, request).await,
     };
     Ok(format.recode(&server.registry, &kind, answer?))
+}
+
+fn deprecation(kind: &Kind) -> Option<&str> {
+    match &kind.custom {
+        Some(custom) => custom.warning.as_deref(),
+        None => (kind.resource == resource::ENDPOINTS)
+            .then_some("v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice"),
+    }
 }
 
 fn unknown_path() -> Status {

@@ -7,6 +7,7 @@ use berth_registry::{Options, UnknownFields};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
+use crate::encoding::Format;
 use crate::request::{Request, parse_json};
 use crate::response::{self, Response};
 use crate::route::Target;
@@ -29,16 +30,22 @@ pub async fn write(server: &Server, target: Target, mut request: Request) -> Res
     Ok(response::written(&server.registry.submit(write, options).await?))
 }
 
-pub async fn delete_collection(server: &Server, target: &Target, mut request: Request) -> Result<Response, Status> {
+pub async fn delete_collection(
+    server: &Server,
+    target: &Target,
+    mut request: Request,
+    format: Format,
+) -> Result<Response, Status> {
     let (options, asked) = (options(target, &request)?, delete_options(&mut request).await?);
-    let page = server.registry.store().list(&list::query(target, &request)?);
+    let page = list::selected(server, target, &request).await?;
     let writes: Vec<_> = page.items.iter().map(|object| Write::delete_with(object, asked.clone())).collect();
     let delete = async |write| match server.registry.submit(write, options.clone()).await {
         Err(status) if status.reason != Reason::NotFound => Err(status),
         _ => Ok(()),
     };
     stream::iter(writes).map(delete).buffer_unordered(DELETIONS_IN_FLIGHT).try_collect::<()>().await?;
-    Ok(list::objects(&target.kind, &json!({"resourceVersion": page.revision.to_string()}), page.items))
+    let metadata = json!({"resourceVersion": page.revision.to_string()});
+    Ok(list::answer(server, target, &request, format, metadata, page.items).await)
 }
 
 fn options(target: &Target, request: &Request) -> Result<Options, Status> {

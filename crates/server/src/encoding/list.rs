@@ -30,39 +30,42 @@ pub async fn encode(
             return Box::new(format.media.encode(table).into_iter());
         }
     };
-    let items = objects.into_iter().map(move |object| match format.form {
-        Form::Metadata(api_version) => partial(api_version, &object.json()),
-        _ => object.json(),
-    });
-    let parse = |item: Bytes| serde_json::from_slice::<Value>(&item).unwrap_or_default();
+    let value = move |object: &Object| match format.form {
+        Form::Metadata(api_version) => {
+            serde_json::from_slice(&partial(api_version, &object.json())).unwrap_or_default()
+        }
+        _ => object.value(),
+    };
     match format.media {
-        Media::Json | Media::PrettyJson => json(api_version, list_kind, &metadata, items),
+        Media::Json | Media::PrettyJson => {
+            let head =
+                format!(r#"{{"kind":"{list_kind}","apiVersion":"{api_version}","metadata":{metadata},"items":["#);
+            let mut separator = None;
+            chunked(head.into(), objects, b"]}\n", move |chunk, object| {
+                chunk.extend(separator.replace(b','));
+                match format.form {
+                    Form::Metadata(api_version) => chunk.extend_from_slice(&partial(api_version, &object.json())),
+                    _ => object.write_json(chunk),
+                }
+            })
+        }
         Media::Yaml => {
             let head = yaml::document(&json!({"apiVersion": api_version, "kind": list_kind, "metadata": metadata}));
-            let head = head + if items.len() == 0 { "items: []\n" } else { "items:\n" };
-            let items = items.map(move |item| yaml::document(&Value::Array(vec![parse(item)])).into());
-            chunked(std::iter::once(head.into()).chain(items))
+            let head = head + if objects.is_empty() { "items: []\n" } else { "items:\n" };
+            chunked(head.into(), objects, b"", move |chunk, object| {
+                chunk.extend_from_slice(yaml::document(&Value::Array(vec![value(object)])).as_bytes());
+            })
         }
         Media::Protobuf => {
             let field = |number, value: &Value, schema| Writer::default().with(number, encode_bare(value, schema));
-            let head =
-                schema::named("apimachinery.pkg.apis.meta.v1.ListMeta").map(|schema| field(1, &metadata, schema));
+            let head = schema::named("apimachinery.pkg.apis.meta.v1.ListMeta").map(|it| field(1, &metadata, it));
             let item_schema = item_schema.unwrap_or(kind.schema);
-            let fields = head.into_iter().chain(items.map(move |item| field(2, &parse(item), item_schema)));
-            enveloped(api_version, list_kind, chunked(fields.map(|field| field.into_bytes().into()))).await
+            let content = chunked(head.unwrap_or_default().into_bytes(), objects, b"", move |chunk, object| {
+                chunk.extend_from_slice(field(2, &value(object), item_schema).as_ref());
+            });
+            enveloped(api_version, list_kind, content).await
         }
     }
-}
-
-pub fn json(
-    api_version: &str,
-    kind: &str,
-    metadata: &Value,
-    items: impl Iterator<Item = Bytes> + Send + 'static,
-) -> Chunks {
-    let head = format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":{metadata},"items":["#);
-    let separated = items.flat_map(|item| [Bytes::from_static(b","), item]).skip(1);
-    chunked(std::iter::once(head.into()).chain(separated).chain([Bytes::from_static(b"]}\n")]))
 }
 
 /// The envelope starts with the length, so the whole content has to be encoded first.
@@ -73,18 +76,27 @@ async fn enveloped(api_version: &str, kind: &str, content: Chunks) -> Chunks {
         tokio::task::yield_now().await;
     }
     let start = envelope_start(api_version, kind, chunks.iter().map(Bytes::len).sum());
-    chunked(std::iter::once(start.into()).chain(chunks).chain([Bytes::from_static(ENVELOPE_END)]))
+    chunked(start, chunks, ENVELOPE_END, |chunk, content| chunk.extend_from_slice(content))
 }
 
-fn chunked(mut pieces: impl Iterator<Item = Bytes> + Send + 'static) -> Chunks {
+fn chunked<T: Send + 'static>(
+    head: Vec<u8>,
+    items: Vec<T>,
+    tail: &'static [u8],
+    mut write: impl FnMut(&mut Vec<u8>, &T) + Send + 'static,
+) -> Chunks {
+    let (mut items, mut open) = (items.into_iter(), Some(head));
     Box::new(std::iter::from_fn(move || {
-        let (mut batch, mut length) = (Vec::new(), 0);
-        while length < CHUNK_BYTES
-            && let Some(piece) = pieces.next()
+        let mut chunk = open.take()?;
+        while chunk.len() < CHUNK_BYTES
+            && let Some(item) = items.next()
         {
-            length += piece.len();
-            batch.push(piece);
+            write(&mut chunk, &item);
         }
-        (length > 0).then(|| batch.concat().into())
+        match items.len() {
+            0 => chunk.extend_from_slice(tail),
+            _ => open = Some(Vec::with_capacity(CHUNK_BYTES + (16 << 10))),
+        }
+        Some(chunk.into())
     }))
 }

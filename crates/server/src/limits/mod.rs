@@ -1,6 +1,7 @@
 //! What one client, or all together, can make the server hold. `docs/api.md` states these figures.
 
 mod body;
+mod linger;
 mod stall;
 
 use std::time::Duration;
@@ -9,6 +10,7 @@ use berth_api::{Reason, Status};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub use body::Body;
+pub use linger::Lingering;
 pub use stall::{HangUp, unless_stalled};
 
 pub const MAX_HEADER_BYTES: u32 = 128 << 10;

@@ -7,26 +7,26 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use berth_api::{JsonExt, Key, Kind, Object, Query, Reason, Revision, Status};
-use berth_store::Position;
+use berth_api::{JsonExt, Key, Object, Query, Reason, Revision, Status};
+use berth_store::{Page, Position};
 use futures_util::stream;
 use hyper::StatusCode;
 use serde_json::{Value, json};
 
 use crate::encoding::{self, Format};
 use crate::request::Request;
-use crate::response::{self, JSON, Response};
+use crate::response::{self, Response};
 use crate::route::Target;
 use crate::{Server, limits};
 pub use options::{check_options, reached_revision, wanted_revision};
-pub use selection::{Selection, query};
+pub use selection::Selection;
 
 /// In a continue token, this revision stands for whichever is the latest.
 const LATEST: Revision = 0;
 
 pub async fn list(server: &Server, target: &Target, request: &Request, format: Format) -> Result<Response, Status> {
     check_options(request, false)?;
-    let (registry, selection) = (&server.registry, Selection::of(server, target, request)?);
+    let (registry, selection) = (&server.registry, Selection::of(target, request)?);
     let limit = limit(request)?;
     let from = start(server, request, &selection.query, limit.is_some())?;
     let limit = limit.unwrap_or(usize::MAX);
@@ -49,21 +49,35 @@ pub async fn list(server: &Server, target: &Target, request: &Request, format: F
             metadata.set("remainingItemCount", registry.store().count(&selection.query, &rest).ok());
         }
     }
-    let mut chunks = encoding::list::encode(format, registry, &target.kind, metadata, items).await;
+    Ok(answer(server, target, request, format, metadata, items).await)
+}
+
+/// Everything that a request selects, as its kind presents it.
+pub async fn selected(server: &Server, target: &Target, request: &Request) -> Result<Page, Status> {
+    let selection = Selection::of(target, request)?;
+    let page = server.registry.store().list(&selection.query);
+    let mut items = server.registry.present(&target.kind, page.items).await?;
+    items.retain(|item| selection.matches_content(item));
+    Ok(Page { items, ..page })
+}
+
+pub async fn answer(
+    server: &Server,
+    target: &Target,
+    request: &Request,
+    format: Format,
+    metadata: Value,
+    items: Vec<Arc<Object>>,
+) -> Response {
+    let mut chunks = encoding::list::encode(format, &server.registry, &target.kind, metadata, items).await;
     let content_type = format.media.content_type();
-    Ok(match (chunks.next().unwrap_or_default(), chunks.next()) {
+    match (chunks.next().unwrap_or_default(), chunks.next()) {
         (only, None) => response::whole(content_type, only),
         (first, Some(second)) => {
             let chunks = stream::iter([first, second].into_iter().chain(chunks));
             response::streamed(content_type, limits::unless_stalled(request, chunks))
         }
-    })
-}
-
-/// A list of stored objects, as JSON.
-pub fn objects(kind: &Kind, metadata: &Value, items: Vec<Arc<Object>>) -> Response {
-    let items = items.into_iter().map(|item| item.json());
-    response::streamed(JSON, stream::iter(encoding::list::json(&kind.api_version, &kind.list_kind, metadata, items)))
+    }
 }
 
 fn limit(request: &Request) -> Result<Option<usize>, Status> {

@@ -1,10 +1,8 @@
 //! Which objects a request selects.
 
-use berth_api::resource::DEFINITIONS;
-use berth_api::{FieldSelector, JsonExt, Key, Kind, Object, Query, Reason, Status};
+use berth_api::{FieldSelector, Key, Object, Query, Reason, Status};
 use serde_json::Value;
 
-use crate::Server;
 use crate::limits::MAX_SELECTOR_BYTES;
 use crate::request::Request;
 use crate::route::Target;
@@ -22,19 +20,22 @@ struct Term {
 }
 
 impl Selection {
-    pub fn of(server: &Server, target: &Target, request: &Request) -> Result<Self, Status> {
-        let text = selector(request, "fieldSelector")?;
-        if target.kind.custom.is_none() || text.is_empty() {
-            return Ok(Self { query: query(target, request)?, content: Vec::new() });
-        }
-        let (selectable, mut content, mut rest) = (selectable_paths(server, &target.kind), Vec::new(), Vec::new());
-        for text in terms(text) {
-            match Term::parse(text).filter(|term| selectable.contains(&term.path)) {
+    pub fn of(target: &Target, request: &Request) -> Result<Self, Status> {
+        let Key { resource, namespace, name } = target.key.clone();
+        let selectable = target.kind.custom.as_ref().map_or(&[][..], |custom| &custom.selectable);
+        let (mut content, mut rest) = (Vec::new(), Vec::new());
+        for text in terms(selector(request, "fieldSelector")?) {
+            match Term::parse(text).filter(|term| selectable.iter().any(|path| *path == term.path)) {
                 Some(term) => content.push(term),
                 None => rest.push(text),
             }
         }
-        Ok(Self { query: query_with(target, request, &rest.join(","))?, content })
+        let fields = FieldSelector::parse(&target.kind.resource, &rest.join(","));
+        let fields = fields.map_err(|why| Reason::BadRequest.because(why))?;
+        let fields = if name.is_empty() { fields } else { fields.and_name(&name) };
+        selector(request, "labelSelector")?;
+        let labels = request.parsed("labelSelector")?.unwrap_or_default();
+        Ok(Self { query: Query { resource, namespace, labels, fields }, content })
     }
 
     pub fn reads_content(&self) -> bool {
@@ -79,27 +80,6 @@ fn terms(text: &str) -> impl Iterator<Item = &str> {
         is_escaped = c == '\\' && !is_escaped;
         splits
     })
-}
-
-fn selectable_paths(server: &Server, kind: &Kind) -> Vec<String> {
-    let definition = server.registry.store().get(&Key::new(DEFINITIONS, "", kind.resource.clone()));
-    let definition = definition.map(|definition| definition.value()).unwrap_or_default();
-    let versions = definition["spec"]["versions"].items().iter().filter(|version| version["name"] == kind.version());
-    let fields = versions.flat_map(|version| version["selectableFields"].items());
-    fields.map(|field| field["jsonPath"].text().trim_start_matches('.').into()).collect()
-}
-
-/// Refuses a field that is not in object headers.
-pub fn query(target: &Target, request: &Request) -> Result<Query, Status> {
-    query_with(target, request, selector(request, "fieldSelector")?)
-}
-
-fn query_with(target: &Target, request: &Request, fields: &str) -> Result<Query, Status> {
-    let Key { resource, namespace, name } = target.key.clone();
-    let fields = FieldSelector::parse(&target.kind.resource, fields).map_err(|why| Reason::BadRequest.because(why))?;
-    let fields = if name.is_empty() { fields } else { fields.and_name(&name) };
-    selector(request, "labelSelector")?;
-    Ok(Query { resource, namespace, labels: request.parsed("labelSelector")?.unwrap_or_default(), fields })
 }
 
 fn selector<'a>(request: &'a Request, name: &str) -> Result<&'a str, Status> {

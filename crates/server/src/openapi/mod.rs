@@ -1,74 +1,113 @@
-//! OpenAPI documents, built on request from the schema table.
+//! OpenAPI documents. They are built on request, piece by piece, and never kept: clients cache them by their hash.
 
+mod custom;
+mod descriptions;
 mod gnostic;
+mod paths;
 mod schemas;
 
-use berth_api::{JsonExt, KUBERNETES_VERSION, Kind, Kinds, stable_hash};
-use hyper::header::ACCEPT;
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use berth_api::{KUBERNETES_VERSION, Kind, Kinds};
+use hyper::StatusCode;
+use hyper::header::{CACHE_CONTROL, HeaderValue, LOCATION};
 use serde_json::{Map, Value, json};
 
+use crate::encoding;
 use crate::request::Request;
-use crate::response::{self, Response};
-use schemas::Dialect;
+use crate::response::{self, JSON, Response};
+use schemas::Schemas;
 
-const PATCH_TYPES: [&str; 3] =
-    ["application/json-patch+json", "application/merge-patch+json", "application/strategic-merge-patch+json"];
+const TITLE: &str = "Kubernetes";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    V2,
+    V3,
+}
 
 pub fn document(kinds: &Kinds, path: &[&str], request: &Request) -> Option<Response> {
-    let info = json!({"title": "Kubernetes", "version": KUBERNETES_VERSION});
+    let mut by_root = BTreeMap::<String, Vec<&Kind>>::new();
+    kinds.served().for_each(|kind| by_root.entry(kind.root_path()).or_default().push(kind));
     match path {
-        ["v2"] => {
-            let definitions = schemas::reachable(kinds.served().map(|kind| kind.schema), Dialect::V2);
-            let document = json!({"swagger": "2.0", "info": info, "paths": {}, "definitions": definitions});
-            Some(match request.header(ACCEPT).contains("protobuf") {
-                true => response::whole(gnostic::CONTENT_TYPE, gnostic::encode(&document)),
-                false => response::json(&document),
-            })
-        }
+        ["v2"] => Some(version_2(&by_root.into_values().flatten().collect::<Vec<_>>(), request)),
         ["v3"] => {
-            let names: Vec<_> = kinds.served().map(|kind| kind.resource.as_str()).collect();
-            let hash = stable_hash(format!("{KUBERNETES_VERSION}{}", names.concat()));
-            let entry = |root: String| {
-                (root.clone(), json!({"serverRelativeURL": format!("/openapi/v3/{root}?hash={hash:X}")}))
+            let entry = |(root, kinds): (&String, &Vec<_>)| {
+                (root.clone(), json!({"serverRelativeURL": url(root, hash(kinds))}))
             };
-            Some(response::json(
-                &json!({"paths": kinds.served().map(|kind| entry(kind.root_path())).collect::<Map<_, _>>()}),
-            ))
+            Some(response::json(&json!({"paths": by_root.iter().map(entry).collect::<Map<_, _>>()})))
         }
         ["v3", root @ ..] => {
-            let served: Vec<_> = kinds.served().filter(|kind| kind.root_path() == root.join("/")).collect();
-            let paths: Map<_, _> = served.iter().flat_map(|kind| paths(kind)).collect();
-            let components = json!({"schemas": schemas::reachable(served.iter().map(|kind| kind.schema), Dialect::V3)});
-            let document = json!({"openapi": "3.0.0", "info": info, "paths": paths, "components": components});
-            served.first().map(|_| response::json(&document))
+            by_root.get_key_value(&root.join("/")).map(|(root, kinds)| version_3(root, kinds, request))
         }
         _ => None,
     }
 }
 
-/// kubectl reads these to learn that the server checks fields and takes strategic merge patches.
-fn paths(kind: &Kind) -> [(String, Value); 2] {
-    let body = json!({"schema": schemas::reference(kind.schema, Dialect::V3)});
-    let operation = |action: &str, content_types: &[&str]| {
-        let mut operation = json!({
-            "x-kubernetes-action": action,
-            "x-kubernetes-group-version-kind": {"group": kind.group(), "version": kind.version(), "kind": kind.kind},
-            "responses": {"200": {"description": "OK", "content": {"application/json": body}}},
-        });
-        for content_type in content_types {
-            operation["requestBody"]["content"].set(content_type, body.clone());
-            let parameter = |name| json!({"name": name, "in": "query", "schema": {"type": "string"}});
-            operation.set("parameters", ["dryRun", "fieldValidation"].map(parameter).to_vec());
+fn version_2(kinds: &[&Kind], request: &Request) -> Response {
+    let is_protobuf = encoding::offers(request).first().is_some_and(|offer| offer.media_type().ends_with("+protobuf"));
+    response::tagged(request, hash(kinds) ^ u64::from(is_protobuf), || {
+        let schemas = Schemas::of(kinds, Dialect::V2);
+        let paths = kinds.iter().flat_map(|kind| paths::of(kind, Dialect::V2));
+        if is_protobuf {
+            return response::whole(gnostic::CONTENT_TYPE, gnostic::encode(paths, schemas.iter()));
         }
-        operation
-    };
-    let scope = if kind.namespaced { "/namespaces/{namespace}" } else { "" };
-    let collection = format!("/{}{scope}/{}", kind.root_path(), kind.plural());
-    let item = json!({
-        "get": operation("get", &[]),
-        "put": operation("put", &["application/json"]),
-        "patch": operation("patch", &PATCH_TYPES),
-        "delete": operation("delete", &[]),
+        let (info, paths, schemas) = (info(), object(paths), object(schemas.iter()));
+        response::whole(JSON, format!(r#"{{"swagger":"2.0","info":{info},"paths":{paths},"definitions":{schemas}}}"#))
+    })
+}
+
+fn version_3(root: &str, kinds: &[&Kind], request: &Request) -> Response {
+    let (hash, asked) = (hash(kinds), request.text("hash"));
+    if !asked.is_empty() && u64::from_str_radix(asked, 16) != Ok(hash) {
+        let mut moved = response::with_code(StatusCode::MOVED_PERMANENTLY, response::whole(JSON, ""));
+        moved.headers_mut().extend(HeaderValue::try_from(url(root, hash)).map(|url| (LOCATION, url)));
+        return moved;
+    }
+    let mut response = response::tagged(request, hash, || {
+        let paths = object(kinds.iter().flat_map(|kind| paths::of(kind, Dialect::V3)));
+        let (info, schemas) = (info(), object(Schemas::of(kinds, Dialect::V3).iter()));
+        let text =
+            format!(r#"{{"openapi":"3.0.0","info":{info},"paths":{paths},"components":{{"schemas":{schemas}}}}}"#);
+        response::whole(JSON, text)
     });
-    [(format!("{collection}/{{name}}"), item), (collection, json!({"post": operation("post", &["application/json"])}))]
+    if !asked.is_empty() {
+        response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("public, immutable, max-age=31536000"));
+    }
+    response
+}
+
+fn info() -> Value {
+    json!({"title": TITLE, "version": KUBERNETES_VERSION})
+}
+
+fn url(root: &str, hash: u64) -> String {
+    format!("/openapi/v3/{root}?hash={hash:016X}")
+}
+
+/// Covers all that a document is made from. The built-in schemas change only with berth's version.
+fn hash(kinds: &[&Kind]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    KUBERNETES_VERSION.hash(&mut hasher);
+    for kind in kinds {
+        (&kind.resource, &kind.api_version, &kind.kind, &kind.list_kind).hash(&mut hasher);
+        (kind.namespaced, kind.subresources).hash(&mut hasher);
+        kind.custom
+            .as_ref()
+            .map(|custom| (custom.definition.uid.as_str(), custom.definition.generation))
+            .hash(&mut hasher);
+    }
+    hasher.finish()
+}
+
+/// As a tree, a whole document would take ten times the memory of its text.
+fn object(entries: impl Iterator<Item = (String, Value)>) -> String {
+    let entries: Vec<_> = entries.map(|(name, value)| format!("{}:{value}", Value::String(name))).collect();
+    format!("{{{}}}", entries.join(","))
+}
+
+fn group_version_kind(api_version: &str, kind: &str) -> Value {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    json!({"group": group, "version": version, "kind": kind})
 }

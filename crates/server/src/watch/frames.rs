@@ -37,7 +37,7 @@ impl Frames {
     pub fn append_event(&mut self, chunk: &mut Vec<u8>, registry: &Registry, word: &str, object: &Arc<Object>) {
         let Format { media, form } = self.format;
         let encoded = match (media, form) {
-            (Media::Json, Form::Whole) => return self.append(chunk, word, &object.json()),
+            (Media::Json, Form::Whole) => return append_line(chunk, word, |chunk| object.write_json(chunk)),
             (Media::Protobuf, Form::Whole) => shared_protobuf(object),
             (_, Form::Table(..)) if std::mem::replace(&mut self.has_sent_columns, true) => {
                 let mut table: Value =
@@ -72,11 +72,17 @@ impl Frames {
             chunk.extend((event.as_ref().len() as u32).to_be_bytes());
             chunk.extend(event.as_ref());
         } else {
-            for piece in [br#"{"type":""#, word.as_bytes(), br#"","object":"#, object, b"}\n"] {
-                chunk.extend_from_slice(piece);
-            }
+            append_line(chunk, word, |chunk| chunk.extend_from_slice(object));
         }
     }
+}
+
+fn append_line(chunk: &mut Vec<u8>, word: &str, write_object: impl FnOnce(&mut Vec<u8>)) {
+    for piece in [r#"{"type":""#, word, r#"","object":"#] {
+        chunk.extend_from_slice(piece.as_bytes());
+    }
+    write_object(chunk);
+    chunk.extend_from_slice(b"}\n");
 }
 
 fn shared_protobuf(object: &Arc<Object>) -> Bytes {

@@ -51,7 +51,7 @@ enum Stage {
 
 pub fn watch(server: &Server, target: &Target, request: &Request, format: Format) -> Result<Response, Status> {
     list::check_options(request, true)?;
-    let (store, selection) = (server.registry.store(), Selection::of(server, target, request)?);
+    let (store, selection) = (server.registry.store(), Selection::of(target, request)?);
     let bookmarks = request.flag("allowWatchBookmarks");
     let asked_for_initial = Some("sendInitialEvents").filter(|name| !request.text(name).is_empty());
     let (stage, revision) = match (list::wanted_revision(request)?, asked_for_initial.map(|name| request.flag(name))) {
