@@ -66,8 +66,9 @@ pub fn json(value: &Value) -> Response {
 /// Calls `build` only if the client does not have this version already.
 pub fn tagged(request: &Request, hash: u64, build: impl FnOnce() -> Response) -> Response {
     let tag = format!("\"{hash:016X}\"");
+    // A 304 has no content type, because caches would put it in place of the real one.
     let is_known = request.header(IF_NONE_MATCH).contains(&tag);
-    let mut response = if is_known { with_code(StatusCode::NOT_MODIFIED, whole(JSON, "")) } else { build() };
+    let mut response = if is_known { with_code(StatusCode::NOT_MODIFIED, Response::default()) } else { build() };
     response.headers_mut().extend(HeaderValue::try_from(tag).map(|tag| (ETAG, tag)));
     response.headers_mut().insert(VARY, HeaderValue::from_static("Accept"));
     response

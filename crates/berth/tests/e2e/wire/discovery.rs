@@ -15,7 +15,7 @@ fn both_forms_of_discovery_follow_definitions() {
     let cluster = Cluster::control_plane();
     let tag = header(&fetch(&cluster, "/apis", &[("Accept", AGGREGATED)]), "etag").to_owned();
     let again = || fetch(&cluster, "/apis", &[("Accept", AGGREGATED), ("If-None-Match", &tag)]);
-    assert_eq!(again().status(), 304);
+    assert_eq!((again().status().as_u16(), again().headers().get("content-type")), (304, None));
     define_widgets(&cluster);
     assert_eq!(header(&again(), "content-type"), AGGREGATED);
 
