@@ -9,6 +9,7 @@ use crate::Time;
 
 pub mod taint_key {
     pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
+    pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
     pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
     pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 }

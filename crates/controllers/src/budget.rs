@@ -3,19 +3,64 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_api::resource::{BUDGETS, DEPLOYMENTS, PODS, REPLICA_SETS, REPLICATION_CONTROLLERS};
-use berth_api::{Condition, JsonExt, Key, Object, Time, Write};
-use berth_view::{Context, Decider, Decision, Delta, Pod, View};
+use berth_api::resource::{BUDGETS, DEFINITIONS, DEPLOYMENTS, PODS, REPLICA_SETS};
+use berth_api::{Condition, JsonExt, Key, Notice, Object, Owner, Write};
+use berth_view::{Budget, Context, Decider, Decision, Delta, Pod, View};
 use serde_json::{Map, Value};
-
-use crate::claim::Selectors;
+use smol_str::SmolStr;
 
 /// How long an eviction's reservation lasts if its pod is not deleted after all.
 const RESERVATION_SECONDS: i64 = 120;
 
+/// A budget's pods are counted when it is first decided, and from then on one change at a time.
 #[derive(Default)]
-pub struct Budgets {
-    selectors: Selectors,
+pub struct Budgets(BTreeMap<Key, Census>);
+
+#[derive(Default)]
+struct Census {
+    pods: i64,
+    healthy: i64,
+    /// By UID, with how many of the pods each has.
+    controllers: BTreeMap<SmolStr, (Owner, i64)>,
+}
+
+impl Census {
+    fn of(view: &View, budget: &Budget) -> Self {
+        let (mut census, namespace) = (Self::default(), &budget.object.key.namespace);
+        let pods = budget.spec.selector.iter().flat_map(|selector| view.pods_matching(namespace, selector));
+        pods.for_each(|pod| census.count(pod, 1));
+        census
+    }
+
+    fn count(&mut self, pod: &Pod, sign: i64) {
+        self.pods += sign;
+        self.healthy += if pod.is_healthy() { sign } else { 0 };
+        if let Some(owner) = pod.controller() {
+            let (_, count) = self.controllers.entry(owner.uid.clone()).or_insert_with(|| (owner.clone(), 0));
+            *count += sign;
+            if *count == 0 {
+                self.controllers.remove(&owner.uid);
+            }
+        }
+    }
+
+    /// How many pods there should be, and how many of them must stay healthy.
+    fn demand(&self, view: &View, budget: &Budget) -> Result<(i64, i64), String> {
+        let (least, most_down) = (&budget.spec.min_available, &budget.spec.max_unavailable);
+        if let Some(least) = least.as_i64() {
+            return Ok((self.pods, least));
+        }
+        if least.is_null() && most_down.is_null() {
+            return Ok((0, 0));
+        }
+        let sizes = self.controllers.values().map(|(owner, _)| {
+            let unknown = || format!("cannot tell how many replicas {} {} should have", owner.kind, owner.name);
+            workload_size(view, &budget.object.key, owner).ok_or_else(unknown)
+        });
+        let expected = sizes.collect::<Result<BTreeMap<_, _>, _>>()?.into_values().fold(0, i64::saturating_add);
+        let desired = least.scaled(expected, true).or_else(|| Some(expected - most_down.scaled(expected, true)?));
+        Ok((expected, desired.unwrap_or(expected).max(0)))
+    }
 }
 
 impl Decider for Budgets {
@@ -24,18 +69,21 @@ impl Decider for Budgets {
     }
 
     fn observe(&mut self, view: &View, delta: &Delta, due: &mut Vec<Key>) {
-        let change = &delta.change;
-        match delta.key().resource.as_str() {
+        let (key, change) = (delta.key(), &delta.change);
+        let essence = |object: &Object| (object.generation, object.controller().map(|owner| owner.uid.clone()));
+        let is_reshaped = || change.removed || change.previous.as_deref().map(essence) != Some(essence(&change.object));
+        match key.resource.as_str() {
             BUDGETS => {
-                self.selectors.observe(change);
-                due.push(delta.key().clone());
+                if is_reshaped() {
+                    self.0.remove(key);
+                }
+                due.push(key.clone());
             }
-            PODS => due.extend(change.states().flat_map(|pod| self.selectors.selecting(BUDGETS, pod))),
-            DEPLOYMENTS | REPLICA_SETS | REPLICATION_CONTROLLERS
-                if change.removed
-                    || change.previous.as_ref().is_none_or(|it| it.generation != change.object.generation) =>
-            {
-                due.extend(view.list(BUDGETS, &delta.key().namespace).map(|budget| budget.key.clone()));
+            _ if self.0.is_empty() => {}
+            PODS => self.observe_pod(view, delta, due),
+            DEFINITIONS => due.extend(self.0.keys().cloned()),
+            resource if is_scalable(view, resource) && is_reshaped() => {
+                due.extend(view.list(BUDGETS, &key.namespace).map(|budget| budget.key.clone()));
             }
             _ => {}
         }
@@ -43,32 +91,29 @@ impl Decider for Budgets {
 
     fn decide(&mut self, key: &Key, context: &mut Context) -> Decision {
         let (view, mut decision) = (context.view, Decision::default());
-        let Some(budget) = view.get(key) else { return decision };
-        let value = budget.value();
-        let matching =
-            self.selectors.get(key).into_iter().flat_map(|selector| view.pods_matching(&key.namespace, selector));
-        let pods: Vec<_> = matching.map(Arc::as_ref).collect();
-
-        let mut reserved = Map::new();
-        for pod in pods.iter().filter(|pod| !pod.is_deleting()) {
-            let since = &value["status"]["disruptedPods"][pod.key.name.as_str()];
-            if let Some(end) =
-                Time::of(since).map(|since| since.plus_seconds(RESERVATION_SECONDS)).filter(|end| *end > context.now)
+        let Some(budget) = view.budget(key) else { return decision };
+        let census = self.0.entry(key.clone()).or_insert_with(|| Census::of(view, budget));
+        let (mut healthy, mut reserved) = (census.healthy, Map::new());
+        for (name, since) in &budget.status.disrupted_pods {
+            let is_pending = |pod: &&Arc<Pod>| {
+                !pod.is_deleting() && pod.created <= *since && view.budgets_of(pod).any(|it| it.object.key == *key)
+            };
+            let end = since.plus_seconds(RESERVATION_SECONDS);
+            if let Some(pod) =
+                view.pod(&key.sibling(PODS, name.clone())).filter(is_pending).filter(|_| end > context.now)
             {
-                reserved.insert(pod.key.name.to_string(), since.clone());
+                healthy -= i64::from(pod.is_healthy());
+                reserved.insert(name.to_string(), (*since).into());
                 decision.wake_by(end);
             }
         }
-        let is_healthy = |pod: &&&Pod| {
-            pod.ready_since.is_some() && !pod.is_deleting() && !reserved.contains_key(pod.key.name.as_str())
-        };
-        let healthy = pods.iter().filter(is_healthy).count() as i64;
-        let demand = demand(view, &value["spec"], &pods);
+        let demand = census.demand(view, budget);
         let (expected, desired) = demand.clone().unwrap_or_default();
         let allowed = if expected > 0 { (healthy - desired).max(0) } else { 0 };
 
+        let value = budget.object.value();
         let mut status = value["status"].clone();
-        status.set("observedGeneration", budget.generation);
+        status.set("observedGeneration", budget.object.generation);
         status.set("expectedPods", expected);
         status.set("desiredHealthy", desired);
         status.set("currentHealthy", healthy);
@@ -80,39 +125,52 @@ impl Decider for Budgets {
         };
         let condition =
             Condition::new("DisruptionAllowed", allowed > 0, reason, message).set_in(&mut status, context.now);
-        condition.set("observedGeneration", budget.generation);
+        condition.set("observedGeneration", budget.object.generation);
         condition.set("message", message);
         if status != value["status"] {
-            decision.write(Write::update_status(budget, value, status));
+            decision.write(Write::update_status(&budget.object, value, status));
+            let failure =
+                demand.err().map(|why| Notice::warning(&budget.object, "CalculateExpectedPodCountFailed", why));
+            decision.notices.extend(failure);
         }
         decision
     }
 }
 
-/// How many pods there should be, and how many of them must stay healthy.
-fn demand(view: &View, spec: &Value, pods: &[&Pod]) -> Result<(i64, i64), String> {
-    let (least, most_down) = (&spec["minAvailable"], &spec["maxUnavailable"]);
-    if let Some(least) = least.as_i64() {
-        return Ok((pods.len() as i64, least));
+impl Budgets {
+    fn observe_pod(&mut self, view: &View, delta: &Delta, due: &mut Vec<Key>) {
+        let (before, after) = (delta.pod.before.as_deref(), delta.pod.after.as_deref());
+        let counted = |pod: &Pod| (Arc::as_ptr(&pod.shape), pod.is_healthy(), pod.is_deleting());
+        if before.map(counted) == after.map(counted) {
+            return;
+        }
+        for (pod, sign) in before.map(|pod| (pod, -1)).into_iter().chain(after.map(|pod| (pod, 1))) {
+            for key in view.budgets_of(pod).map(|budget| &budget.object.key) {
+                self.0.get_mut(key).into_iter().for_each(|census| census.count(pod, sign));
+                due.push(key.clone());
+            }
+        }
     }
-    if least.is_null() && most_down.is_null() {
-        return Ok((0, 0));
-    }
-    let mut workloads = BTreeMap::new();
-    for pod in pods.iter().filter(|pod| pod.controller().is_some()) {
-        let unknown = || format!("cannot tell how many replicas the controller of pod {} should have", pod.key.name);
-        let workload = scalable_controller(view, pod).ok_or_else(unknown)?;
-        let workload = scalable_controller(view, workload).unwrap_or(workload);
-        workloads.entry(&workload.uid).or_insert_with(|| workload.value()["spec"]["replicas"].int());
-    }
-    let expected: i64 = workloads.values().sum();
-    let desired = least.scaled(expected, true).or_else(|| Some(expected - most_down.scaled(expected, true)?));
-    Ok((expected, desired.unwrap_or(expected).max(0)))
 }
 
-fn scalable_controller<'a>(view: &'a View, object: &Object) -> Option<&'a Arc<Object>> {
-    let owner = object.controller()?;
-    let kind =
-        view.kinds.by_kind(&owner.api_version, &owner.kind).filter(|kind| kind.subresources.contains(&"scale"))?;
-    view.get(&object.key.sibling(&kind.resource, owner.name.clone())).filter(|found| found.uid == owner.uid)
+fn is_scalable(view: &View, resource: &str) -> bool {
+    view.kinds.by_resource(resource).is_some_and(|kind| kind.subresources.contains(&"scale"))
+}
+
+/// The UID and wanted size of a pod's controller or, for a ReplicaSet of a Deployment, of that Deployment.
+fn workload_size<'a>(view: &'a View, budget: &Key, owner: &Owner) -> Option<(&'a SmolStr, i64)> {
+    let find = |resource: &str, owner: &Owner| {
+        view.get(&budget.sibling(resource, owner.name.clone())).filter(|found| found.uid == owner.uid)
+    };
+    let resource = &view.kinds.by_kind(&owner.api_version, &owner.kind)?.storage;
+    let mut workload = find(resource, owner).filter(|_| is_scalable(view, resource))?;
+    if let Some(parent) = workload.controller().filter(|parent| resource == REPLICA_SETS && parent.kind == "Deployment")
+    {
+        workload = find(DEPLOYMENTS, parent).unwrap_or(workload);
+    }
+    let definition = view.get(&Key::new(DEFINITIONS, "", resource.clone())).map_or(Value::Null, |it| it.value());
+    let stored = definition["spec"]["versions"].items().iter().find(|version| version["storage"].flag());
+    let path = stored.map_or(".spec.replicas", |version| version["subresources"]["scale"]["specReplicasPath"].text());
+    let size = workload.value().pointer(&path.replace('.', "/")).map_or(0, JsonExt::int);
+    Some((&workload.uid, size.clamp(0, i32::MAX.into())))
 }

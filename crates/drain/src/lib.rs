@@ -68,12 +68,16 @@ impl Drain {
         !self.is_out_of_time(now) && !self.roster.lacks_consent() && self.closed.values().all(|closed| *closed)
     }
 
-    fn wake_namespace(&self, namespace: &str, due: &mut Vec<Key>) {
-        due.extend(self.unfinished().filter(|key| key.namespace == namespace));
+    fn wake_namespace(&self, view: &View, namespace: &str, due: &mut Vec<Key>) {
+        due.extend(self.unfinished(view).filter(|key| key.namespace == namespace));
     }
 
-    fn unfinished(&self) -> impl Iterator<Item = Key> {
-        self.report().waiting.keys().cloned().chain(self.surges.touched())
+    /// The pods that must still go, and the Deployments that surge or may have to.
+    fn unfinished(&self, view: &View) -> impl Iterator<Item = Key> {
+        let pods = self.report().waiting.keys();
+        let deployments =
+            pods.clone().filter(|_| self.options.surge).filter_map(|pod| surge::deployment_of(view, view.get(pod)?));
+        pods.chain(deployments.map(|deployment| &deployment.key)).cloned().chain(self.surges.touched())
     }
 
     fn cordon(&self, key: &Key, context: &Context) -> Decision {
@@ -94,25 +98,25 @@ impl Decider for Drain {
             NODES if delta.node.before != delta.node.after && self.closed.contains_key(&key.name) => {
                 self.closed.insert(key.name.clone(), delta.node.after.as_ref().is_none_or(|node| node.cordoned));
                 due.push(key.clone());
-                due.extend(self.unfinished());
+                due.extend(self.unfinished(view));
             }
             PODS => {
                 let lacked_consent = self.roster.lacks_consent();
                 self.roster.observe(&self.options, delta);
                 if lacked_consent != self.roster.lacks_consent() {
-                    due.extend(self.unfinished());
+                    due.extend(self.unfinished(view));
                 }
                 due.extend(self.report().waiting.contains_key(key).then(|| key.clone()));
                 let object = &delta.change.object;
                 if let Some(deployment) = self.options.surge.then(|| surge::deployment_of(view, object)).flatten() {
                     due.push(deployment.key.clone());
-                    self.wake_namespace(&key.namespace, due);
+                    self.wake_namespace(view, &key.namespace, due);
                 }
             }
-            BUDGETS => self.wake_namespace(&key.namespace, due),
+            BUDGETS => self.wake_namespace(view, &key.namespace, due),
             DEPLOYMENTS | REPLICA_SETS if self.options.surge => {
                 due.push(key.clone());
-                self.wake_namespace(&key.namespace, due);
+                self.wake_namespace(view, &key.namespace, due);
             }
             _ => {}
         }

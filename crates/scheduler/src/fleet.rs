@@ -23,10 +23,22 @@ pub struct Fleet {
     pub opinionated: BTreeSet<Arc<Shape>>,
     /// Where the pods of each workload are, less those being deleted.
     pub workloads: BTreeMap<SmolStr, BTreeMap<SlotId, i64>>,
+    pub nominations: BTreeMap<Key, Nomination>,
+    nominations_changed: bool,
+    /// How many placed pods have each priority.
+    priorities: BTreeMap<i32, i64>,
     slot_ids: BTreeMap<SmolStr, SlotId>,
     vacant: Vec<SlotId>,
     placed: BTreeMap<Key, (Arc<Pod>, SlotId)>,
     namespaces: BTreeMap<SmolStr, Labels>,
+}
+
+/// Room on a node that is kept for a pod while its victims leave.
+pub struct Nomination {
+    pub pod: Arc<Pod>,
+    pub node: SmolStr,
+    /// Those that are not being deleted yet.
+    pub victims: Vec<Arc<Pod>>,
 }
 
 /// It outlives its node for as long as pods are bound to that name.
@@ -76,10 +88,47 @@ impl Fleet {
         self.settle(id);
     }
 
-    pub fn set_namespace(&mut self, name: &SmolStr, labels: Option<&Labels>) {
-        self.namespaces.remove(name);
+    /// Returns whether the labels of a known namespace changed.
+    pub fn set_namespace(&mut self, name: &SmolStr, labels: Option<&Labels>) -> bool {
+        let earlier = self.namespaces.remove(name);
         self.namespaces.extend(labels.map(|labels| (name.clone(), labels.clone())));
         self.version += 1;
+        earlier.is_some_and(|earlier| Some(&earlier) != labels)
+    }
+
+    pub fn nominate(&mut self, key: &Key, nomination: Option<Nomination>) {
+        let claim = |nomination: &Nomination| (nomination.node.clone(), nomination.pod.shape.clone());
+        if self.nominations.remove(key).as_ref().map(claim) != nomination.as_ref().map(claim) {
+            self.nominations_changed = true;
+            self.version += 1;
+        }
+        self.nominations.extend(nomination.map(|nomination| (key.clone(), nomination)));
+    }
+
+    pub fn take_nominations_changed(&mut self) -> bool {
+        std::mem::take(&mut self.nominations_changed)
+    }
+
+    pub fn nominated_slot(&self, pod: &Key) -> Option<SlotId> {
+        self.slot_ids.get(&self.nominations.get(pod)?.node).copied()
+    }
+
+    /// The pods whose reserved room in `slot` is closed to `pod`.
+    pub fn nominees_before(&self, pod: &Pod, slot: SlotId) -> Vec<Arc<Pod>> {
+        let here = self.nominations.values().filter(|it| it.node == self.slots[slot].name).map(|it| &it.pod);
+        let waiting = here.filter(|other| other.key != pod.key && !self.has(&other.key));
+        waiting.filter(|other| other.shape.priority >= pod.shape.priority).cloned().collect()
+    }
+
+    pub fn could_preempt(&self, shape: &Shape) -> bool {
+        shape.preempts && self.priorities.keys().next().is_some_and(|lowest| *lowest < shape.priority)
+    }
+
+    /// Counts a pod in or out, to see what would fit then. The caller undoes it, so the version stays.
+    pub fn suppose(&mut self, pod: &Pod, slot: SlotId, sign: i64) {
+        let version = self.version;
+        self.count(pod, slot, sign);
+        self.version = version;
     }
 
     pub fn namespace_labels(&self, name: &SmolStr) -> Labels {
@@ -100,13 +149,14 @@ impl Fleet {
         if let Some((known, slot)) = self.placed.get_mut(&pod.key)
             && (&known.shape, known.is_deleting(), &self.slots[*slot].name) == (&pod.shape, pod.is_deleting(), node)
         {
+            // A pod that has arrived can be a victim.
+            self.version += u64::from(known.node.is_none());
             *known = pod.clone();
             return false;
         }
         let was_placed = self.release(&pod.key);
         let slot = self.slot_for(node);
         self.placed.insert(pod.key.clone(), (pod.clone(), slot));
-        self.slots[slot].ports.extend_from_slice(&pod.shape.host_ports);
         self.count(pod, slot, 1);
         was_placed
     }
@@ -114,16 +164,20 @@ impl Fleet {
     /// Returns whether the pod was placed.
     pub fn release(&mut self, key: &Key) -> bool {
         let Some((pod, slot)) = self.placed.remove(key) else { return false };
-        let ports = &mut self.slots[slot].ports;
-        for port in &pod.shape.host_ports {
-            ports.iter().position(|held| held == port).map(|index| ports.swap_remove(index));
-        }
         self.count(&pod, slot, -1);
         true
     }
 
     fn count(&mut self, pod: &Pod, slot: SlotId, sign: i64) {
         let (shape, staying) = (&pod.shape, if pod.is_deleting() { 0 } else { sign });
+        let ports = &mut self.slots[slot].ports;
+        for port in &shape.host_ports {
+            match ports.iter().position(|held| held == port).filter(|_| sign < 0) {
+                Some(index) => drop(ports.swap_remove(index)),
+                None => ports.push(port.clone()),
+            }
+        }
+        add(&mut self.priorities, shape.priority, sign);
         for (resource, amount) in shape.requests.iter() {
             *self.slots[slot].requested.entry(resource.clone()).or_default() += i128::from(sign) * i128::from(amount);
         }
@@ -141,8 +195,7 @@ impl Fleet {
         }
         if let Some(workload) = shape.workload.as_ref().filter(|_| staying != 0) {
             let counts = self.workloads.entry(workload.clone()).or_default();
-            let count = counts.remove(&slot).unwrap_or(0) + staying;
-            counts.extend((count != 0).then_some((slot, count)));
+            add(counts, slot, staying);
             if counts.is_empty() {
                 self.workloads.remove(workload);
             }
@@ -168,5 +221,14 @@ impl Fleet {
             self.slot_ids.remove(&slot.name);
             self.vacant.push(id);
         }
+    }
+}
+
+/// Keeps no zeros.
+fn add<K: Ord + Copy>(counts: &mut BTreeMap<K, i64>, key: K, amount: i64) {
+    let count = counts.entry(key).or_default();
+    *count += amount;
+    if *count == 0 {
+        counts.remove(&key);
     }
 }

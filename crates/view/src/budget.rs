@@ -61,6 +61,7 @@ impl Budget {
     pub fn charges_for(&self, pod: &Pod) -> bool {
         let is_met = self.status.current_healthy >= self.status.desired_healthy && self.status.desired_healthy > 0;
         let spares_unready = is_met || self.spec.unhealthy_pod_eviction_policy == "AlwaysAllow";
-        pod.is_active() && pod.phase != Phase::Pending && (pod.ready_since.is_some() || !spares_unready)
+        let is_paid = self.status.disrupted_pods.contains_key(&pod.key.name);
+        pod.is_active() && !is_paid && pod.phase != Phase::Pending && (pod.ready_since.is_some() || !spares_unready)
     }
 }

@@ -117,6 +117,11 @@ impl Pod {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
 
+    /// Whether it counts towards a disruption budget.
+    pub fn is_healthy(&self) -> bool {
+        self.ready_since.is_some() && !self.is_deleting()
+    }
+
     /// Whether it counts as one of its workload's replicas.
     pub fn is_active(&self) -> bool {
         !self.is_finished() && !self.is_deleting()

@@ -11,6 +11,10 @@ use smol_str::SmolStr;
 pub enum Wait {
     /// No node can take the pod.
     Unschedulable(Arc<Rejections>),
+    /// Room is reserved for the pod, and pods of lower priority are leaving it.
+    Preemption { node: SmolStr },
+    /// A failed node keeps its pods for now, because others are down too. `None` means until more are back.
+    EvictionPace { until: Option<Time> },
     /// The pod will be evicted when its toleration ends.
     Toleration { taint: Taint, until: Time },
     /// These objects must be gone first.

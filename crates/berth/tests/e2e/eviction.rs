@@ -1,5 +1,9 @@
 //! Budgets, taints and silent nodes.
 
+mod budgets;
+mod nodes;
+mod timers;
+
 use berth_api::{JsonExt, Time, find_condition};
 use serde_json::{Value, json};
 
@@ -61,4 +65,29 @@ fn a_silent_node_is_tainted_and_its_pods_become_unready() {
     let silent = cluster.wait(&node, "is tainted", |node| node["spec"]["taints"].items().iter().any(is_unreachable));
     assert_eq!(find_condition(&silent["status"], "Ready")["status"], "Unknown");
     cluster.wait(&path, "is unready", |pod| !is_ready(pod));
+}
+
+#[test]
+fn an_eviction_follows_an_edited_toleration_and_is_cancelled_with_the_taint() {
+    let cluster = Cluster::control_plane();
+    let node = cluster.add_node("a1");
+    let [lengthened, shortened, spared] = [("lengthened", 3), ("shortened", 3600), ("spared", 3600)]
+        .map(|(name, seconds)| cluster.create(PODS, pod(name, tolerating("evict", Some(seconds)))));
+    let tolerate = |path: &str, seconds: u32| {
+        let mut tolerations = cluster.get(path)["spec"]["tolerations"].take();
+        tolerations[0].set("tolerationSeconds", seconds);
+        cluster.patch(path, json!({"spec": {"tolerations": tolerations}}));
+    };
+    cluster.patch(&node, json!({"spec": {"taints": [{"key": "evict", "effect": "NoExecute"}]}}));
+    tolerate(&lengthened, 3600);
+    tolerate(&shortened, 5);
+    cluster.wait(&shortened, "is evicted", is_deleting);
+    assert!(!is_deleting(&cluster.get(&lengthened)));
+
+    cluster.patch(&node, json!({"spec": {"taints": [{"key": "other", "effect": "NoSchedule"}]}}));
+    tolerate(&spared, 1);
+    let witness = cluster.create(PODS, pod("witness", spec(json!({}), json!({"nodeName": "b1"}))));
+    cluster.patch(&cluster.add_node("b1"), json!({"spec": {"taints": [{"key": "evict", "effect": "NoExecute"}]}}));
+    cluster.wait(&witness, "is evicted", is_deleting);
+    assert!(!is_deleting(&cluster.get(&spared)));
 }

@@ -1,5 +1,9 @@
 //! Where pods land.
 
+mod preemption;
+mod random;
+mod upstream;
+
 use berth_api::{HOSTNAME_LABEL, JsonExt, ZONE_LABEL, find_condition};
 use serde_json::{Value, json};
 
@@ -83,4 +87,29 @@ fn a_cordoned_node_is_the_last_resort() {
     cluster.patch(&format!("{NODES}/a1"), json!({"spec": {"unschedulable": true}}));
     cluster.create(DEPLOYMENTS, workload("web", 5, asking("1", json!({"tolerations": [{"operator": "Exists"}]}))));
     assert_eq!(cluster.homes("web", 5), ["a1", "a2", "a2", "a2", "a2"]);
+}
+
+#[test]
+fn gates_and_another_scheduler_keep_a_pod_waiting() {
+    let cluster = cluster_of(&["a1"]);
+    let gated = cluster.create(PODS, pod("gated", asking("1", json!({"schedulingGates": [{"name": "wait"}]}))));
+    let foreign = cluster.create(PODS, pod("foreign", asking("1", json!({"schedulerName": "other"}))));
+    cluster.create(PODS, pod("later", plain_spec()));
+    cluster.homes("later", 1);
+    assert!(cluster.get(&gated)["spec"]["nodeName"].is_null());
+    cluster.patch(&gated, json!({"spec": {"schedulingGates": null}}));
+    assert_eq!(cluster.homes("gated", 1), ["a1"]);
+    assert!(cluster.get(&foreign)["spec"]["nodeName"].is_null());
+}
+
+#[test]
+fn a_pod_is_tried_again_when_a_namespace_gains_the_label_that_it_asks_for() {
+    let cluster = cluster_of(&["a1"]);
+    cluster.create(PODS, pod("db", plain_spec()));
+    let mut rule = required("podAffinity", "db", ZONE_LABEL);
+    rule["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][0]
+        .set("namespaceSelector", json!({"matchLabels": {"team": "data"}}));
+    assert!(why_pending(&cluster, &cluster.create(PODS, pod("web", asking("1", rule)))).contains("pod affinity"));
+    cluster.patch(&format!("{NAMESPACES}/default"), json!({"metadata": {"labels": {"team": "data"}}}));
+    assert_eq!(cluster.homes("web", 1), ["a1"]);
 }

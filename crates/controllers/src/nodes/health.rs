@@ -1,13 +1,15 @@
 //! Notices silent nodes, and keeps each node's taints in step with its conditions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use berth_api::resource::LEASES;
 use berth_api::{Condition, Effect, JsonExt, Key, Notice, Revision, Taint, Time, Write, find_condition, taint_key};
-use berth_view::{Context, Decider, Decision, Delta, Node, View};
+use berth_view::{Context, Decider, Decision, Delta, Node, Readiness, View, Wait};
 use serde_json::{Value, json};
 use smol_str::SmolStr;
+
+use super::zones::{Turn, Zones, is_failure_taint};
 
 /// Conditions that keep new pods away while they hold, with their taints.
 const PRESSURES: [(&str, &str); 4] = [
@@ -21,6 +23,17 @@ pub struct NodeHealth {
     grace_millis: i64,
     /// Silence is timed on this clock and from this start: nodes' clocks drift, and none can report to a stopped server.
     heard: BTreeMap<SmolStr, (Heartbeat, Time)>,
+    zones: Zones,
+    down: BTreeSet<SmolStr>,
+    /// After every node was down, the rest get a whole grace period from the return of the first.
+    blackout: Blackout,
+}
+
+#[derive(Clone, Copy)]
+enum Blackout {
+    Never,
+    Ongoing,
+    EndedAt(Time),
 }
 
 #[derive(PartialEq)]
@@ -31,7 +44,44 @@ struct Heartbeat {
 
 impl NodeHealth {
     pub fn new(grace: Duration) -> Self {
-        Self { grace_millis: grace.as_millis().try_into().unwrap_or(i64::MAX), heard: BTreeMap::new() }
+        Self {
+            grace_millis: grace.as_millis().try_into().unwrap_or(i64::MAX),
+            heard: BTreeMap::new(),
+            zones: Zones::default(),
+            down: BTreeSet::new(),
+            blackout: Blackout::Never,
+        }
+    }
+
+    /// Whether a node should have the NoExecute taint that goes with its readiness.
+    fn evicts(&mut self, node: &Node, now: Time, decision: &mut Decision) -> bool {
+        if !matches!(node.readiness, Readiness::NotReady | Readiness::Unknown) {
+            return false;
+        }
+        let until = if self.zones.are_all_down() {
+            self.blackout = Blackout::Ongoing;
+            None
+        } else if node.taints.iter().any(is_failure_taint) {
+            return true;
+        } else if let Some(end) = self.respite_end().filter(|end| now < *end) {
+            Some(end)
+        } else {
+            match self.zones.take_turn(node, now) {
+                Turn::Now => return true,
+                Turn::At(time) => Some(time),
+                Turn::Held => None,
+            }
+        };
+        until.into_iter().for_each(|time| decision.wake_by(time));
+        decision.waits.push(Wait::EvictionPace { until });
+        false
+    }
+
+    fn respite_end(&self) -> Option<Time> {
+        match self.blackout {
+            Blackout::EndedAt(time) => Some(time.plus_millis(self.grace_millis)),
+            _ => None,
+        }
     }
 
     fn silent_from(&mut self, name: &SmolStr, ready: &Value, context: &Context) -> Time {
@@ -48,8 +98,20 @@ impl Decider for NodeHealth {
         "node-controller"
     }
 
-    fn observe(&mut self, _view: &View, delta: &Delta, due: &mut Vec<Key>) {
+    fn observe(&mut self, view: &View, delta: &Delta, due: &mut Vec<Key>) {
         let key = delta.key();
+        if delta.node.before != delta.node.after {
+            self.down.remove(&key.name);
+            let down = delta.node.after.iter().filter(|node| node.readiness != Readiness::Ready);
+            self.down.extend(down.map(|node| node.name.clone()));
+            if self.zones.observe(&delta.node) {
+                due.extend(self.down.iter().cloned().map(Key::node));
+            }
+        }
+        // A report that was on its way when the node went silent.
+        let host = delta.pod.after.iter().filter(|pod| pod.ready_since.is_some()).filter_map(|pod| pod.node.as_ref());
+        let silent = host.filter_map(|name| view.node(name)).filter(|node| node.readiness == Readiness::Unknown);
+        due.extend(silent.map(|node| Key::node(node.name.clone())));
         if delta.node.iter().next().is_some() || (key.resource == LEASES && *key == Key::node_lease(key.name.clone())) {
             due.push(Key::node(key.name.clone()));
         }
@@ -57,23 +119,32 @@ impl Decider for NodeHealth {
 
     fn decide(&mut self, key: &Key, context: &mut Context) -> Decision {
         let (view, now, mut decision) = (context.view, context.now, Decision::default());
+        if matches!(self.blackout, Blackout::Ongoing) && !self.zones.are_all_down() {
+            self.blackout = Blackout::EndedAt(now);
+        }
         let (Some(object), Some(node)) = (view.get(key), view.node(&key.name)) else {
             self.heard.remove(&key.name);
             return decision;
         };
         let mut value = object.value();
         let ready = find_condition(&value["status"], "Ready");
-        let (silent_from, is_unknown) = (self.silent_from(&key.name, ready, context), ready["status"] == "Unknown");
+        let (silent_from, is_unknown) =
+            (self.silent_from(&key.name, ready, context), node.readiness == Readiness::Unknown);
         if now < silent_from {
             decision.wake_by(silent_from);
         } else if !is_unknown {
-            let (reason, message) = ("NodeStatusUnknown", "The node stopped posting its status.");
-            Condition { kind: "Ready", holds: None, reason, message }.set_in(&mut value["status"], now);
+            let (reason, message) = match node.readiness {
+                Readiness::Unreported => ("NodeStatusNeverUpdated", "The node never posted its status."),
+                _ => ("NodeStatusUnknown", "The node stopped posting its status."),
+            };
+            for kind in ["MemoryPressure", "DiskPressure", "PIDPressure", "Ready"] {
+                Condition { kind, holds: None, reason, message }.set_in(&mut value["status"], now);
+            }
             let notice = Notice::warning(object, "NodeNotReady", format!("Node {} has gone silent", key.name));
             decision.write_and_tell(Write::update(object, value).through("status"), notice);
             return decision;
         }
-        if let Some(taints) = corrected_taints(node, &value["status"]) {
+        if let Some(taints) = corrected_taints(node, &value["status"], self.evicts(node, now, &mut decision)) {
             decision.write(Write::amend(object, json!({"spec": {"taints": taints}})));
         }
         for pod in view.pods_on(&key.name).filter(|pod| is_unknown && pod.ready_since.is_some()) {
@@ -87,13 +158,13 @@ impl Decider for NodeHealth {
 }
 
 /// `None` if they are right already.
-fn corrected_taints(node: &Node, status: &Value) -> Option<Vec<Taint>> {
+fn corrected_taints(node: &Node, status: &Value, evicts: bool) -> Option<Vec<Taint>> {
     let state = |kind| find_condition(status, kind)["status"].text();
     let mut rules = vec![(Taint::new(taint_key::UNSCHEDULABLE, Effect::NoSchedule), node.cordoned)];
     rules.extend(PRESSURES.map(|(kind, key)| (Taint::new(key, Effect::NoSchedule), state(kind) == "True")));
-    for effect in [Effect::NoSchedule, Effect::NoExecute] {
-        rules.push((Taint::new(taint_key::NOT_READY, effect), state("Ready") == "False"));
-        rules.push((Taint::new(taint_key::UNREACHABLE, effect), state("Ready") == "Unknown"));
+    for (effect, applies) in [(Effect::NoSchedule, true), (Effect::NoExecute, evicts)] {
+        rules.push((Taint::new(taint_key::NOT_READY, effect), applies && node.readiness == Readiness::NotReady));
+        rules.push((Taint::new(taint_key::UNREACHABLE, effect), applies && node.readiness == Readiness::Unknown));
     }
     let mut taints = node.taints.clone();
     for (taint, wanted) in rules {

@@ -2,7 +2,7 @@
 //!
 //! Deadlines are worked out from the objects each time, so they survive restarts and follow every edit.
 
-use berth_api::{Condition, Effect, Key, Notice, Taint, Time, Write, find_condition};
+use berth_api::{Condition, DeleteOptions, Effect, Key, Notice, Taint, Time, Write};
 use berth_view::{Context, Decider, Decision, Delta, Node, Pod, View, Wait};
 
 pub struct TaintEviction;
@@ -44,10 +44,13 @@ impl Decider for TaintEviction {
             decision.waits.push(Wait::Toleration { taint: taint.clone(), until });
             return decision;
         }
-        let (mut value, message) = (pod.value(), format!("Its node has the taint {taint}; see spec.tolerations"));
-        if find_condition(&value["status"], "DisruptionTarget")["status"] == "True" {
-            decision.write_and_tell(Write::delete(pod), Notice::normal(&pod.object, "TaintManagerEviction", message));
+        let message = format!("Its node has the taint {taint}; see spec.tolerations");
+        if pod.targeted {
+            // The guard spares a pod whose toleration has just been lengthened.
+            let deletion = Write::delete_with(pod, DeleteOptions::of_unchanged(pod));
+            decision.write_and_tell(deletion, Notice::normal(&pod.object, "TaintManagerEviction", message));
         } else {
+            let mut value = pod.value();
             Condition::new("DisruptionTarget", true, "DeletionByTaintManager", &message)
                 .set_in(&mut value["status"], context.now);
             decision.write(Write::update(pod, value).through("status"));

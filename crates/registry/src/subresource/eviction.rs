@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use berth_api::resource::BUDGETS;
+use berth_api::resource::{BUDGETS, PODS};
 use berth_api::{
     Cause, Condition, DeleteOptions, JsonExt, Object, Query, Reason, Selector, Status, Written, find_condition,
 };
@@ -14,6 +14,9 @@ use serde_json::Value;
 
 use crate::admission::Operation;
 use crate::call::Call;
+
+/// Upstream asks for ten, but counting a changed budget takes milliseconds.
+const RETRY_SECONDS: u32 = 1;
 
 /// What the budget had to say.
 enum Permission {
@@ -62,24 +65,65 @@ impl Call<'_> {
             _ => {}
         }
         let Some((current, mut budget)) = self.budget_of(pod)? else { return Ok(Some(Permission::Granted)) };
-        let status = &budget["status"];
-        let (healthy, desired) = (status["currentHealthy"].int(), status["desiredHealthy"].int());
-        let always = budget["spec"]["unhealthyPodEvictionPolicy"] == "AlwaysAllow";
-        if find_condition(&pod_status, "Ready")["status"] != "True" && (always || (healthy >= desired && desired > 0)) {
+        let (name, status) = (&current.key.name, &budget["status"]);
+        let (desired, allowed) = (status["desiredHealthy"].int(), status["disruptionsAllowed"].int());
+        let is_ready = find_condition(&pod_status, "Ready")["status"] == "True";
+        if !is_ready && budget["spec"]["unhealthyPodEvictionPolicy"] == "AlwaysAllow" {
             return Ok(Some(Permission::WhileUnchanged));
         }
-        let (name, allowed) = (&current.key.name, status["disruptionsAllowed"].int());
         if status["observedGeneration"].int() < current.generation {
-            return Err(refusal(format!("The disruption budget {name} has changed and is not counted yet")));
+            let why = format!("The disruption budget {name} is still being processed by the server.");
+            return Err(refusal(why).with_retry_after(RETRY_SECONDS));
         }
-        if allowed <= 0 {
+        let is_free = !is_ready && desired > 0 && status["currentHealthy"].int() >= desired;
+        // An earlier attempt paid for it, and then failed to delete it.
+        let is_paid = !status["disruptedPods"][pod.key.name.as_str()].is_null();
+        let condition = find_condition(status, "DisruptionAllowed");
+        if condition["reason"] == "SyncFailed" {
             return Err(refusal(format!(
-                "The disruption budget {name} needs {desired} healthy pods and has {healthy} currently"
+                "The disruption budget {name} cannot be counted: {}",
+                condition["message"].text()
             )));
         }
-        budget["status"].set("disruptionsAllowed", allowed - 1);
+        let shortage =
+            |healthy| format!("The disruption budget {name} needs {desired} healthy pods and has {healthy} currently");
+        if allowed <= 0 && !is_free && !is_paid {
+            return Err(refusal(shortage(status["currentHealthy"].int())));
+        }
+        let others = self.healthy_besides(pod, &budget, desired);
+        if others < desired {
+            return Err(refusal(shortage(others + i64::from(is_ready))));
+        }
+        if is_free {
+            return Ok(Some(Permission::WhileUnchanged));
+        }
+        budget["status"].set("disruptionsAllowed", allowed - i64::from(!is_paid));
         budget["status"]["disruptedPods"].set(&pod.key.name, self.now);
         Ok(self.swap(&current.key.resource, Some(&current), &budget, false).await?.map(|_| Permission::Granted))
+    }
+
+    /// Counts up to `enough` of the budget's other pods as they are now. Its status may not show yet that one has failed.
+    fn healthy_besides(&self, pod: &Object, budget: &Value, enough: i64) -> i64 {
+        #[derive(Deserialize)]
+        struct Document {
+            status: Conditions,
+        }
+        #[derive(Deserialize)]
+        struct Conditions {
+            conditions: Vec<Value>,
+        }
+        let is_ready =
+            |Document { status }| status.conditions.iter().any(|it| it["type"] == "Ready" && it["status"] == "True");
+        let labels = Selector::deserialize(&budget["spec"]["selector"]).unwrap_or_default();
+        let pods =
+            self.registry.store.list(&Query { namespace: pod.key.namespace.clone(), labels, ..Query::all(PODS) });
+        let healthy = pods.items.iter().filter(|other| {
+            other.key != pod.key
+                && !other.is_deleting()
+                && budget["status"]["disruptedPods"][other.key.name.as_str()].is_null()
+                && other.decode().is_ok_and(is_ready)
+        });
+        healthy.take(enough.try_into().unwrap_or(0)).count() as i64
     }
 
     fn budget_of(&self, pod: &Object) -> Result<Option<(Arc<Object>, Value)>, Status> {
