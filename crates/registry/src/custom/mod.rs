@@ -1,5 +1,6 @@
 //! What users add to the API: custom resources, webhooks and admission policies.
 
+mod cel;
 mod client_config;
 mod definition;
 mod json_path;

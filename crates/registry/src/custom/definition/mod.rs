@@ -1,5 +1,6 @@
 //! CustomResourceDefinition.
 
+mod rules;
 mod structural;
 mod version;
 

@@ -3,6 +3,7 @@
 use berth_api::JsonExt;
 use serde_json::Value;
 
+use super::rules;
 use crate::custom::pattern;
 use crate::custom::schema::Schema;
 use crate::validate::{Field, Problems};
@@ -23,6 +24,8 @@ struct Place {
     is_root: bool,
     /// Inside a resource's `metadata`, whose defaults are not pruned.
     in_metadata: bool,
+    /// Not inside a list whose items have no keys.
+    has_old_value: bool,
 }
 
 pub fn validate(root: &Field, has_status: bool, problems: &mut Problems) {
@@ -50,7 +53,7 @@ pub fn validate(root: &Field, has_status: bool, problems: &mut Problems) {
         let why = "must not specify anything other than name and generateName, but metadata is implicitly specified";
         problems.forbidden(&metadata, why);
     }
-    node(root, Place { role: "at the root", is_root: true, in_metadata: false }, problems);
+    node(root, Place { role: "at the root", is_root: true, in_metadata: false, has_old_value: true }, problems);
 }
 
 fn node(schema: &Field, place: Place, problems: &mut Problems) {
@@ -70,6 +73,10 @@ fn node(schema: &Field, place: Place, problems: &mut Problems) {
         }
         compiled.validate(&default, None, problems);
     }
+    if !schema[RULES].is_null() {
+        let compiled = if place.is_root { Schema::of_resource(schema) } else { Schema::of(schema) };
+        schema.each(RULES).for_each(|rule| rules::validate(&rule, &compiled, place.has_old_value, problems));
+    }
     let inner = Place { role: "for specified object fields", is_root: false, ..place };
     for (name, property) in schema.at("properties").each_entry() {
         let is_metadata = name == "metadata" && (place.is_root || schema[EMBEDDED].flag());
@@ -77,7 +84,8 @@ fn node(schema: &Field, place: Place, problems: &mut Problems) {
     }
     for (keyword, role) in [("additionalProperties", inner.role), ("items", "for specified array items")] {
         if let Some(nested) = schema.present(keyword).filter(|nested| nested.is_object()) {
-            node(&nested, Place { role, ..inner }, problems);
+            let has_old_value = place.has_old_value && (keyword != "items" || schema[LIST_TYPE] == "map");
+ node(&nested, Place { role, has_old_value, ..inner }, problems);
         }
     }
 }

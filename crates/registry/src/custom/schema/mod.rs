@@ -2,6 +2,7 @@
 
 pub mod format;
 mod prune;
+mod rules;
 mod validate;
 
 use std::collections::BTreeMap;
@@ -46,6 +47,9 @@ pub struct Schema {
     pub list_type: SmolStr,
     pub list_keys: Vec<SmolStr>,
     checks: Option<Box<Checks>>,
+    rules: Vec<rules::Rule>,
+    /// Here or anywhere below.
+    has_rules: bool,
 }
 
 /// Apart, because most schemas have none.
@@ -73,7 +77,7 @@ impl Schema {
 
     pub fn of(source: &Value) -> Self {
         let nested = |field: &str| source.get(field).filter(|it| **it != false).map(|it| Box::new(Self::of(it)));
-        Self {
+        let schema = Self {
             type_name: source["type"].text().into(),
             format: source["format"].text().into(),
             nullable: source["nullable"].flag() || *source == true,
@@ -87,7 +91,11 @@ impl Schema {
             list_type: source["x-kubernetes-list-type"].text().into(),
             list_keys: words(&source["x-kubernetes-list-map-keys"]),
             checks: Checks::of(source).map(Box::new),
-        }
+            rules: source["x-kubernetes-validations"].items().iter().map(rules::Rule::of).collect(),
+            has_rules: false,
+        };
+        let mut below = schema.properties.values().chain(schema.additional.as_deref()).chain(schema.items.as_deref());
+        Self { has_rules: !schema.rules.is_empty() || below.any(|child| child.has_rules), ..schema }
     }
 
     /// The schema of an object's field or a map's entry.

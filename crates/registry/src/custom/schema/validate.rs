@@ -38,6 +38,7 @@ fn mistyped(field: &Field, wanted: &str, found: &str, problems: &mut Problems) {
 impl Schema {
     pub fn validate(&self, field: &Field, old: Option<&Value>, problems: &mut Problems) {
         self.check(field, old, problems);
+        self.apply_rules(field, old, problems);
     }
 
     fn check(&self, field: &Field, old: Option<&Value>, problems: &mut Problems) {
