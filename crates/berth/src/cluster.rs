@@ -11,7 +11,7 @@ use berth_driver::Driver;
 use berth_node::{Agent, Records};
 use berth_registry::Registry;
 use berth_runtime::BuiltIn;
-use berth_server::{Authority, Server};
+use berth_server::{Authority, Gateway, ProxyIdentity, Server};
 use berth_store::Store;
 use berth_view::View;
 use tokio::net::TcpSocket;
@@ -21,6 +21,7 @@ use crate::output::note;
 use crate::simulated;
 
 const AUTHORITY_FILE: &str = "authority.pem";
+const PROXY_FILE: &str = "front-proxy.pem";
 const LONGEST_HEARTBEAT: Duration = Duration::from_secs(10);
 const BACKLOG: u32 = 1024;
 
@@ -56,9 +57,14 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
         format!("{} is damaged; restore it, or remove it to make a new one", data.path().join(AUTHORITY_FILE).display())
     };
     let authority = Authority::from_pem(&pem).with_context(damaged)?;
+    let proxy = data.read_or_create(PROXY_FILE, || Ok(ProxyIdentity::generate(clock.now())?))?;
+    let proxy = ProxyIdentity::from_pem(&proxy).with_context(|| {
+        format!("{} is damaged; remove it to make a new one", data.path().join(PROXY_FILE).display())
+    })?;
 
     let registry = Arc::new(Registry::new(store, clock.clone(), random_seed()?));
     registry.bootstrap().await?;
+    let gateway = Gateway::start(&registry, proxy, authority.certificate_pem()).await;
     start_driver(&registry, &authority, settings)?;
     let agent = if settings.with_node { start_node(data, &registry, &clock, settings).await? } else { None };
     let simulated = settings.simulated.start(&registry, settings.heartbeat_interval());
@@ -69,7 +75,7 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
     data.write(&data.kubeconfig(), &authority.admin_kubeconfig(&url, clock.now())?)?;
     let listener = socket.listen(BACKLOG).with_context(|| format!("cannot listen on {}", settings.listen))?;
     let node = agent.as_ref().map(|agent| agent.machine.name.to_string());
-    let server = Server { registry: registry.clone(), node: agent.map(|agent| agent as Arc<dyn NodeStreams>) };
+    let server = Server { registry: registry.clone(), gateway, node: agent.map(|agent| agent as Arc<dyn NodeStreams>) };
     tokio::spawn(berth_server::serve(server, listener, tls));
     Ok(Cluster { registry, url, node, simulated })
 }

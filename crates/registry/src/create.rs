@@ -3,6 +3,7 @@
 use berth_api::{JsonExt, Reason, Status, Written, generated_name};
 use serde_json::Value;
 
+use crate::Registry;
 use crate::admission::Operation;
 use crate::call::{Call, SERVER_METADATA};
 use crate::managed::Managers;
@@ -33,7 +34,7 @@ impl Call<'_> {
         for field in SERVER_METADATA {
             metadata.unset(field);
         }
-        metadata.set("uid", self.new_uid());
+        metadata.set("uid", self.registry.new_uid());
         metadata.set("creationTimestamp", self.now);
         metadata.set("generation", self.strategy.has_generation().then_some(1));
 
@@ -64,9 +65,11 @@ impl Call<'_> {
         let created = self.commit(None, &object, false).await?.ok_or_else(|| Status::already_exists(&self.key))?;
         Ok(Written { created: true, ..self.written(created) })
     }
+}
 
-    fn new_uid(&self) -> String {
-        let random = self.registry.rng.lock().u128(..);
+impl Registry {
+    pub(crate) fn new_uid(&self) -> String {
+        let random = self.rng.lock().u128(..);
         let version_4 = random & !(0xf << 76 | 0x3 << 62) | 0x4 << 76 | 0x2 << 62;
         let hex = format!("{version_4:032x}");
         [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")

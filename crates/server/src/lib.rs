@@ -23,11 +23,13 @@ use std::sync::Arc;
 use berth_api::NodeStreams;
 use berth_registry::Registry;
 
+pub use aggregation::{Gateway, ProxyIdentity};
 pub use listener::serve;
 pub use pki::{Authority, PkiError};
 
 pub struct Server {
     pub registry: Arc<Registry>,
+    pub gateway: Arc<Gateway>,
     /// The node that runs in this process, if there is one.
     pub node: Option<Arc<dyn NodeStreams>>,
 }

@@ -26,7 +26,10 @@ impl Call<'_> {
         old: Option<&Value>,
     ) -> Result<(), Status> {
         builtin::mutate(self, operation, object, old)?;
-        custom::mutate(self, operation, object, old).await?;
+        if custom::mutate(self, operation, object, old).await? {
+            // What a webhook added, such as a container, gets the built-in treatment too.
+            builtin::mutate(self, operation, object, old)?;
+        }
         allocation::assign(self, operation, object, old).await
     }
 

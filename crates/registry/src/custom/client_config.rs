@@ -1,6 +1,7 @@
 //! How a webhook is reached: by URL, or through a Service.
 
 use berth_api::{JsonExt, check_subdomain};
+use serde_json::Value;
 
 use super::schema::format::Url;
 use crate::validate::{Field, Problems};
@@ -25,6 +26,11 @@ pub fn validate_versions(versions: &Field, problems: &mut Problems) {
     } else if !versions.items().iter().any(|version| version == "v1" || version == "v1beta1") {
         problems.invalid(versions, "must include at least one of v1, v1beta1");
     }
+}
+
+/// The first of them that this server speaks.
+pub fn review_version(versions: &Value) -> &str {
+    versions.items().iter().map(JsonExt::text).find(|version| ["v1", "v1beta1"].contains(version)).unwrap_or("v1")
 }
 
 fn check_url(text: &str) -> Result<(), &'static str> {

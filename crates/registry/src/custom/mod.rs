@@ -1,36 +1,47 @@
 //! What users add to the API: custom resources, webhooks and admission policies.
 
+mod admission;
+mod api_service;
 mod cel;
 mod client_config;
+mod conversion;
 mod definition;
 mod json_path;
+mod outbound;
 mod pattern;
 mod printer;
 mod resource;
 mod schema;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use berth_api::resource::DEFINITIONS;
-use berth_api::{JsonExt, Kind, Kinds, Query, Revision, Status};
+use berth_api::resource::*;
+use berth_api::{Kind, Kinds, Query, Revision};
 use berth_store::Store;
 use parking_lot::RwLock;
-use serde_json::Value;
 
 use crate::Registry;
-use crate::admission::Operation;
-use crate::call::Call;
 use crate::strategy::Strategy;
+pub(crate) use admission::{approve, mutate};
+use admission::{policy_kinds, webhook_kinds};
+pub(crate) use conversion::convert;
+pub use outbound::{Destination, Outbound, Unreachable};
 use resource::CustomResource;
 
 pub(crate) struct Extensions {
     /// As of that revision of the definitions.
     kinds: RwLock<(Option<Revision>, Kinds)>,
+    admission: admission::Cache,
+    outbound: OnceLock<Box<dyn Outbound>>,
 }
 
 impl Default for Extensions {
     fn default() -> Self {
-        Self { kinds: RwLock::new((None, Kinds::built_in())) }
+        Self {
+            kinds: RwLock::new((None, Kinds::built_in())),
+            admission: admission::Cache::default(),
+            outbound: OnceLock::new(),
+        }
     }
 }
 
@@ -54,6 +65,11 @@ pub(crate) fn strategy(_registry: &Registry, kind: &Arc<Kind>) -> Option<Arc<dyn
         return Some(CustomResource::of(kind)?);
     }
     Some(match kind.resource.as_str() {
+        ADMISSION_POLICIES => Arc::new(policy_kinds::Policy),
+        ADMISSION_POLICY_BINDINGS => Arc::new(policy_kinds::Binding),
+        API_SERVICES => Arc::new(api_service::ApiService),
+        MUTATING_WEBHOOKS => Arc::new(webhook_kinds::Webhooks { is_mutating: true }),
+        VALIDATING_WEBHOOKS => Arc::new(webhook_kinds::Webhooks { is_mutating: false }),
         DEFINITIONS => Arc::new(definition::Definition),
         _ => return None,
     })
@@ -62,30 +78,4 @@ pub(crate) fn strategy(_registry: &Registry, kind: &Arc<Kind>) -> Option<Arc<dyn
 /// The columns that a definition adds to the name.
 pub(crate) fn printers(kind: &Kind) -> Arc<[printer::Printer]> {
     CustomResource::of(kind).map(|resource| resource.printers.clone()).unwrap_or_default()
-}
-
-pub(crate) async fn convert(_registry: &Registry, mut objects: Vec<Value>, to: &Kind) -> Result<Vec<Value>, Status> {
-    objects.iter_mut().for_each(|object| object.set("apiVersion", to.api_version.as_str()));
-    Ok(objects)
-}
-
-pub(crate) async fn mutate(
-    call: &mut Call<'_>,
-    operation: Operation,
-    _object: &mut Value,
-    _old: Option<&Value>,
-) -> Result<(), Status> {
-    if operation == Operation::Create && call.kind.custom.as_ref().is_some_and(|it| it.definition.is_deleting()) {
-        return Err(Status::forbidden(&call.key, "create not allowed while custom resource definition is terminating"));
-    }
-    Ok(())
-}
-
-pub(crate) async fn approve(
-    _call: &mut Call<'_>,
-    _operation: Operation,
-    _object: &Value,
-    _old: Option<&Value>,
-) -> Result<(), Status> {
-    Ok(())
 }

@@ -18,6 +18,8 @@ pub struct CustomResource {
     has_status: bool,
     /// `subresources.scale`, or null.
     scale: Value,
+    /// Null where versions differ only in name.
+    pub conversion_webhook: Value,
     pub printers: Arc<[Printer]>,
 }
 
@@ -34,6 +36,7 @@ impl CustomResource {
                 may_be_stale: custom.definition.generation > 1 || versions.len() > 1,
                 has_status: kind.subresources.contains(&"status"),
                 scale: version["subresources"]["scale"].clone(),
+                conversion_webhook: spec["conversion"]["webhook"].clone(),
                 printers: Printer::all(&version["additionalPrinterColumns"]),
             }
         };

@@ -51,7 +51,9 @@ impl Program {
     pub fn check(&self, declared: &[Declared], result: &str) -> Result<(), String> {
         let names = declared.iter().map(|(name, schema)| (*name, Type::of(*schema))).collect();
         match (Checker { names, turns: 1.0 }).check(&self.0)?.name() {
-            Some(found) if !result.is_empty() && found != result => Err(format!("must evaluate to a {result}, not a {found}")),
+            Some(found) if !result.is_empty() && found != result => {
+                Err(format!("must evaluate to a {result}, not a {found}"))
+            }
             _ => Ok(()),
         }
     }
@@ -86,7 +88,10 @@ impl<'a> Checker<'a> {
                     self.turns *= most.and_then(|most| most.as_f64()).unwrap_or(UNBOUNDED_ITEMS);
                 }
                 if self.turns > REQUEST_COST as f64 {
-                    return Err("estimated rule cost exceeds budget; add maxItems or maxProperties to what it loops over".into());
+                    return Err(
+                        "estimated rule cost exceeds budget; add maxItems or maxProperties to what it loops over"
+                            .into(),
+                    );
                 }
                 it.filter.iter().chain([&it.body]).try_for_each(|part| self.check(part).map(drop))?;
                 self.names.truncate(outer.0);

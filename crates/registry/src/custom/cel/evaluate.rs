@@ -98,7 +98,9 @@ impl<'a> Machine<'a> {
                 }
                 .map(Val::Bool)
             }
-            ("_?_:_", [condition, yes, no]) => self.test(condition).and_then(|flag| self.evaluate(if flag { yes } else { no })),
+            ("_?_:_", [condition, yes, no]) => {
+                self.test(condition).and_then(|flag| self.evaluate(if flag { yes } else { no }))
+            }
             ("or" | "orValue", [optional, fallback]) => match self.evaluate(optional)? {
                 Val::Optional(it) if it.inner.is_empty() => self.evaluate(fallback),
                 Val::Optional(it) if name == "orValue" => Ok(it.inner[0].clone()),
@@ -157,17 +159,23 @@ impl<'a> Machine<'a> {
         let mut values = results.iter().map(|(_, result)| result.clone());
         match purpose {
             Purpose::All | Purpose::Exists => Ok((purpose == Purpose::All).into()),
-            Purpose::ExistsOne => Ok((values.try_fold(0, |count, it| it.truth().map(|it| count + usize::from(it)))? == 1).into()),
+            Purpose::ExistsOne => {
+                Ok((values.try_fold(0, |count, it| it.truth().map(|it| count + usize::from(it)))? == 1).into())
+            }
             Purpose::List => Val::list(values),
             Purpose::OptionalMap => Val::optional(values.next()),
             Purpose::OptionalFlatMap => values.next().map_or_else(|| Val::optional(None), Ok),
             Purpose::SortBy => library::sorted(results),
-            Purpose::Map => Val::map(results.into_iter().map(|(key, it)| Ok((key.key()?, it))).collect::<Result<_, String>>()?),
+            Purpose::Map => {
+                Val::map(results.into_iter().map(|(key, it)| Ok((key.key()?, it))).collect::<Result<_, String>>()?)
+            }
             Purpose::MapEntries => {
                 let mut merged = BTreeMap::new();
                 for part in values {
                     for (key, value) in entries(&part, false)? {
-                        merged.insert(key.key()?, value.clone()).map_or(Ok(()), |_| Err("insert failed: a key repeats"))?;
+                        merged
+                            .insert(key.key()?, value.clone())
+                            .map_or(Ok(()), |_| Err("insert failed: a key repeats"))?;
                     }
                 }
                 Val::map(merged)

@@ -1,7 +1,7 @@
 //! Selection, indexing, comparison and arithmetic.
 
-use super::Val::{self, Bool, Bytes, Double, Duration, Int, List, Map, Optional, Text, Time, Uint};
 use super::Outcome;
+use super::Val::{self, Bool, Bytes, Double, Duration, Int, List, Map, Optional, Text, Time, Uint};
 
 /// A property whose name is no identifier is spelled with escapes.
 pub fn unescape(name: &str) -> String {
@@ -16,9 +16,13 @@ pub fn unescape(name: &str) -> String {
 fn look_up<'v>(container: &'v Val, key: &Val) -> Result<Option<&'v Val>, String> {
     match (container, key) {
         (Optional(optional), _) => optional.inner.first().map_or(Ok(None), |inner| look_up(inner, key)),
-        (Map(_), Text(name)) if name.contains("__") => Ok(container.get(name).or_else(|| container.get(&unescape(name)))),
+        (Map(_), Text(name)) if name.contains("__") => {
+            Ok(container.get(name).or_else(|| container.get(&unescape(name))))
+        }
         (Map(map), _) => Ok(map.inner.get(&key.key()?)),
-        (List(list), Int(_) | Uint(_)) => Ok(key.number().filter(|it| *it >= 0.0).and_then(|it| list.inner.get(it as usize))),
+        (List(list), Int(_) | Uint(_)) => {
+            Ok(key.number().filter(|it| *it >= 0.0).and_then(|it| list.inner.get(it as usize)))
+        }
         (Val::Null, _) => Ok(None),
         _ => Err(format!("no such overload: a {} cannot be indexed by a {}", container.type_name(), key.type_name())),
     }
@@ -61,7 +65,9 @@ pub fn call(name: &str, arguments: &[Val]) -> Option<Outcome> {
         ("_/_", [_, Int(0) | Uint(0)]) => Err("division by zero".into()),
         ("_%_", [_, Int(0) | Uint(0)]) => Err("modulus by zero".into()),
         (_, [Int(one), Int(other)]) => checked(whole(name, (*one).into(), (*other).into())?.try_into().ok().map(Int)),
-        (_, [Uint(one), Uint(other)]) => checked(whole(name, (*one).into(), (*other).into())?.try_into().ok().map(Uint)),
+        (_, [Uint(one), Uint(other)]) => {
+            checked(whole(name, (*one).into(), (*other).into())?.try_into().ok().map(Uint))
+        }
         ("_+_", [Double(one), Double(other)]) => Ok(Double(one + other)),
         ("_-_", [Double(one), Double(other)]) => Ok(Double(one - other)),
         ("_*_", [Double(one), Double(other)]) => Ok(Double(one * other)),
@@ -71,7 +77,9 @@ pub fn call(name: &str, arguments: &[Val]) -> Option<Outcome> {
         ("_+_", [List(one), List(other)]) => Val::list(one.inner.iter().chain(&other.inner).cloned()),
         ("_+_", [Duration(one), Duration(other)]) => checked(one.checked_add(*other).map(Duration)),
         ("_-_", [Duration(one), Duration(other)]) => checked(one.checked_sub(*other).map(Duration)),
-        ("_+_", [Time(time), Duration(length)] | [Duration(length), Time(time)]) => checked(time.checked_add(*length).ok().map(Time)),
+        ("_+_", [Time(time), Duration(length)] | [Duration(length), Time(time)]) => {
+            checked(time.checked_add(*length).ok().map(Time))
+        }
         ("_-_", [Time(time), Duration(length)]) => checked(time.checked_sub(*length).ok().map(Time)),
         ("_-_", [Time(one), Time(other)]) => Ok(Duration(one.duration_since(*other))),
         _ => return None,

@@ -91,8 +91,12 @@ impl Lowering {
             ast::Expr::Literal(literal) => Expr::Literal(literal_value(literal)),
             ast::Expr::Ident(name) => Expr::Name(name.trim_start_matches('.').into()),
             ast::Expr::Select(select) => match (self.lower(&select.operand)?, select.field.as_str()) {
-                (Expr::Name(name), _) if self.is_global(&name, "variables") && select.test => Expr::Literal(true.into()),
-                (Expr::Name(name), field) if self.is_global(&name, "variables") => Expr::Name(format!("{name}.{field}").into()),
+                (Expr::Name(name), _) if self.is_global(&name, "variables") && select.test => {
+                    Expr::Literal(true.into())
+                }
+                (Expr::Name(name), field) if self.is_global(&name, "variables") => {
+                    Expr::Name(format!("{name}.{field}").into())
+                }
                 (operand, field) if select.test => Expr::Has(operand.into(), field.into()),
                 (operand, field) => Expr::Select(operand.into(), field.into()),
             },
@@ -188,7 +192,8 @@ fn literal_value(literal: &LiteralValue) -> Val {
 }
 
 fn constant_list(items: Vec<(Expr, bool)>) -> Result<Expr, String> {
-    let constants = items.iter().map(|item| if let (Expr::Literal(value), false) = item { Some(value.clone()) } else { None });
+    let constants =
+        items.iter().map(|item| if let (Expr::Literal(value), false) = item { Some(value.clone()) } else { None });
     constants.collect::<Option<Vec<_>>>().map_or(Ok(Expr::List(items)), |values| Val::list(values).map(Expr::Literal))
 }
 

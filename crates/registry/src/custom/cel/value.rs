@@ -113,7 +113,8 @@ impl Val {
     }
 
     pub fn map(inner: BTreeMap<MapKey, Self>) -> Outcome {
-        let (weight, depth) = measure(inner.iter().map(|(key, it)| (Self::from(key).weight() + it.weight(), it.depth())))?;
+        let (weight, depth) =
+            measure(inner.iter().map(|(key, it)| (Self::from(key).weight() + it.weight(), it.depth())))?;
         Ok(Self::Map(Arc::new(Nest { inner, is_unordered: true, weight, depth })))
     }
 
@@ -122,11 +123,14 @@ impl Val {
         Ok(match json {
             Value::Null => Self::Null,
             Value::Bool(flag) => Self::Bool(*flag),
-            Value::Number(number) => match number.as_i64().filter(|_| schema.is_none_or(|it| it.type_name != "number")) {
+            Value::Number(number) => match number.as_i64().filter(|_| schema.is_none_or(|it| it.type_name != "number"))
+            {
                 Some(whole) => Self::Int(whole),
                 None => Self::Double(number.as_f64().unwrap_or_default()),
             },
-            Value::String(text) => Self::formatted(text, schema.map_or("", |it| &it.format)).unwrap_or_else(|| text.as_str().into()),
+            Value::String(text) => {
+                Self::formatted(text, schema.map_or("", |it| &it.format)).unwrap_or_else(|| text.as_str().into())
+            }
             Value::Array(items) => {
                 let items = items.iter().map(|item| Self::of(item, schema.and_then(|it| it.items.as_deref())));
                 let is_unordered = schema.is_some_and(|it| it.list_type == "set" || it.list_type == "map");
@@ -135,7 +139,9 @@ impl Val {
             Value::Object(fields) => {
                 let mut entries = BTreeMap::new();
                 // A field that is null counts as absent, unlike an entry of a map.
-                for (name, value) in fields.iter().filter(|(_, it)| !it.is_null() || schema.is_none_or(|it| it.properties.is_empty())) {
+                for (name, value) in
+                    fields.iter().filter(|(_, it)| !it.is_null() || schema.is_none_or(|it| it.properties.is_empty()))
+                {
                     entries.insert(MapKey::Text(name.into()), Self::of(value, schema.and_then(|it| it.child(name)))?);
                 }
                 return Self::map(entries);
@@ -194,7 +200,11 @@ impl Val {
     }
 
     pub fn truth(&self) -> Result<bool, String> {
-        if let Self::Bool(flag) = self { Ok(*flag) } else { Err(format!("expected a bool, not a {}", self.type_name())) }
+        if let Self::Bool(flag) = self {
+            Ok(*flag)
+        } else {
+            Err(format!("expected a bool, not a {}", self.type_name()))
+        }
     }
 
     pub fn text(&self) -> Option<&str> {
@@ -241,9 +251,16 @@ impl Val {
     /// A spelling that ignores the order of unordered lists, so that they compare without trying every pair.
     fn fingerprint(&self) -> String {
         match self {
-            Self::List(list) | Self::Optional(list) => format!("[{}]", fingerprints(&list.inner, list.is_unordered).join(",")),
-            Self::Map(map) => map.inner.iter().map(|(key, value)| format!("{key:?}:{};", value.fingerprint())).collect::<String>() + "}",
-            Self::Int(_) | Self::Uint(_) | Self::Double(_) => self.key().map_or_else(|_| format!("{self:?}"), |key| format!("{key:?}")),
+            Self::List(list) | Self::Optional(list) => {
+                format!("[{}]", fingerprints(&list.inner, list.is_unordered).join(","))
+            }
+            Self::Map(map) => {
+                map.inner.iter().map(|(key, value)| format!("{key:?}:{};", value.fingerprint())).collect::<String>()
+                    + "}"
+            }
+            Self::Int(_) | Self::Uint(_) | Self::Double(_) => {
+                self.key().map_or_else(|_| format!("{self:?}"), |key| format!("{key:?}"))
+            }
             scalar => format!("{scalar:?}"),
         }
     }
@@ -264,7 +281,9 @@ impl PartialEq for Val {
             (Self::List(one), Self::List(other)) if one.is_unordered => {
                 one.weight == other.weight && fingerprints(&one.inner, true) == fingerprints(&other.inner, true)
             }
-            (Self::List(one), Self::List(other)) | (Self::Optional(one), Self::Optional(other)) => one.inner == other.inner,
+            (Self::List(one), Self::List(other)) | (Self::Optional(one), Self::Optional(other)) => {
+                one.inner == other.inner
+            }
             (Self::Map(one), Self::Map(other)) => one.inner == other.inner,
             (Self::Ip(one), Self::Ip(other)) => one == other,
             (Self::Cidr(one, bits), Self::Cidr(other, other_bits)) => (one, bits) == (other, other_bits),

@@ -27,7 +27,9 @@ pub fn validate(rule: &Field, schema: &Schema, has_old_value: bool, problems: &m
         Some(true) if !has_old_value => {
             problems.invalid(&rule.at("rule"), "oldSelf cannot be used on the uncorrelatable portion of the schema");
         }
-        Some(false) if is_optional => problems.invalid(&rule.at("optionalOldSelf"), "may not be set if oldSelf is not used in rule"),
+        Some(false) if is_optional => {
+            problems.invalid(&rule.at("optionalOldSelf"), "may not be set if oldSelf is not used in rule")
+        }
         _ => {}
     }
     problems.required(&rule.at("rule"));

@@ -85,7 +85,7 @@ fn node(schema: &Field, place: Place, problems: &mut Problems) {
     for (keyword, role) in [("additionalProperties", inner.role), ("items", "for specified array items")] {
         if let Some(nested) = schema.present(keyword).filter(|nested| nested.is_object()) {
             let has_old_value = place.has_old_value && (keyword != "items" || schema[LIST_TYPE] == "map");
- node(&nested, Place { role, has_old_value, ..inner }, problems);
+            node(&nested, Place { role, has_old_value, ..inner }, problems);
         }
     }
 }

@@ -42,7 +42,9 @@ impl Schema {
                 let is_transition = rule.program().is_ok_and(|program| program.mentions("oldSelf"));
                 let before = || before.get_or_init(|| old.map(|old| Val::of(old, Some(self)))).clone();
                 match is_transition.then(before) {
-                    Some(before) if rule.source["optionalOldSelf"].flag() => scope.set("oldSelf", before.transpose().and_then(Val::optional)),
+                    Some(before) if rule.source["optionalOldSelf"].flag() => {
+                        scope.set("oldSelf", before.transpose().and_then(Val::optional))
+                    }
                     Some(Some(before)) => scope.set("oldSelf", before),
                     Some(None) => continue,
                     None if is_unchanged => continue,
@@ -76,7 +78,8 @@ impl Rule {
 
     fn apply(&self, schema: &Schema, field: &Field, scope: &mut Scope, problems: &mut Problems) {
         let (rule, message) = (self.source["rule"].text().trim(), self.source["message"].as_str().map(str::trim));
-        let shown = if field.is_object() || field.is_array() { &Value::from(schema.type_name.as_str()) } else { field.value };
+        let shown =
+            if field.is_object() || field.is_array() { &Value::from(schema.type_name.as_str()) } else { field.value };
         match self.program().map_err(String::clone).and_then(|program| scope.test(program)) {
             Ok(true) => return,
             Ok(false) => {}
@@ -92,7 +95,9 @@ impl Rule {
         match self.source["reason"].text() {
             "FieldValueRequired" => problems.missing(&target, &message),
             "FieldValueForbidden" => problems.forbidden(&target, message),
-            "FieldValueDuplicate" => problems.add(&target, "FieldValueDuplicate", format!("Duplicate value: {message}")),
+            "FieldValueDuplicate" => {
+                problems.add(&target, "FieldValueDuplicate", format!("Duplicate value: {message}"))
+            }
             _ => problems.invalid_value(&target, shown, message),
         }
     }

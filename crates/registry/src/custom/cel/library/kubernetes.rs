@@ -41,7 +41,9 @@ pub fn call(machine: &mut Machine, name: &str, arguments: &[Val]) -> Option<Outc
         (_, [Named(URL, text)]) => url(name, &Url::parse(text)?)?,
         (_, [Ip(address)]) => Ok(address_fact(name, *address)?),
         (_, [Cidr(address, bits), rest @ ..]) => network(name, *address, *bits, rest)?,
-        ("ip.isCanonical", [Text(text)]) => text.parse::<IpAddr>().map(|it| Bool(it.to_string() == *text)).map_err(|it| it.to_string()),
+        ("ip.isCanonical", [Text(text)]) => {
+            text.parse::<IpAddr>().map(|it| Bool(it.to_string() == *text)).map_err(|it| it.to_string())
+        }
         ("major" | "minor" | "patch", [Named(SEMVER, text)]) => {
             Ok(Int(version(text)?.0[["major", "minor", "patch"].iter().position(|part| *part == name)?]))
         }
@@ -62,11 +64,14 @@ fn parse(name: &str, text: &str, options: &[Val]) -> Option<Option<Val>> {
         ("quantity" | "Quantity", []) => text.parse::<berth_api::Quantity>().ok().map(|it| Quantity(it.nanos())),
         ("url" | "URL", []) => Url::parse(text).map(|_| Named(URL, text.into())),
         ("ip" | "IP", []) => text.parse().ok().filter(is_plain).map(Ip),
-        ("cidr" | "CIDR", []) => format::cidr(text).filter(|(it, _)| is_plain(it)).map(|(address, bits)| Cidr(address, bits)),
+        ("cidr" | "CIDR", []) => {
+            format::cidr(text).filter(|(it, _)| is_plain(it)).map(|(address, bits)| Cidr(address, bits))
+        }
         ("semver" | "Semver", [] | [Bool(false)]) => version(text).map(|_| Named(SEMVER, text.into())),
         ("semver" | "Semver", [Bool(true)]) => {
             let mut parts = text.trim_start_matches('v').splitn(3, '.').chain(["0"; 2]);
-            let mut next = || parts.next().map_or(String::new(), |it| it.parse::<u64>().map_or(it.into(), |it| it.to_string()));
+            let mut next =
+                || parts.next().map_or(String::new(), |it| it.parse::<u64>().map_or(it.into(), |it| it.to_string()));
             parse(name, &[next(), next(), next()].join("."), &[])?
         }
         _ => return None,
@@ -139,7 +144,13 @@ fn address_fact(name: &str, address: IpAddr) -> Option<Val> {
         "isLoopback" => address.is_loopback(),
         "isLinkLocalUnicast" => is_link_local,
         "isLinkLocalMulticast" => is_link_local_multicast,
-        "isGlobalUnicast" => !(address.is_unspecified() || address.is_loopback() || address.is_multicast() || is_link_local || is_broadcast),
+        "isGlobalUnicast" => {
+            !(address.is_unspecified()
+                || address.is_loopback()
+                || address.is_multicast()
+                || is_link_local
+                || is_broadcast)
+        }
         _ => return None,
     }))
 }
@@ -159,7 +170,9 @@ fn network(name: &str, address: IpAddr, bits: u8, rest: &[Val]) -> Option<Outcom
         ("masked", []) => Cidr(masked(address, bits), bits),
         ("containsIP", [Ip(other)]) => Bool(contains(other)),
         ("containsCIDR", [Cidr(other, other_bits)]) => Bool(*other_bits >= bits && contains(other)),
-        (_, [Text(text)]) => return network(name, address, bits, &[parse(name.strip_prefix("contains")?, text, &[])??]),
+        (_, [Text(text)]) => {
+            return network(name, address, bits, &[parse(name.strip_prefix("contains")?, text, &[])??]);
+        }
         _ => return None,
     }))
 }
@@ -173,12 +186,15 @@ fn check_format(name: &str, text: &str) -> Option<Result<(), &'static str>> {
         "dns1123Label" => check_name(text),
         "dns1123Subdomain" => check_subdomain(text),
         "dns1035Label" => check_word(text),
-        "dns1123LabelPrefix" | "dns1123SubdomainPrefix" | "dns1035LabelPrefix" => {
-            check_format(name.strip_suffix("Prefix")?, &text.strip_suffix('-').map_or(text.into(), |rest| format!("{rest}a")))?
-        }
+        "dns1123LabelPrefix" | "dns1123SubdomainPrefix" | "dns1035LabelPrefix" => check_format(
+            name.strip_suffix("Prefix")?,
+            &text.strip_suffix('-').map_or(text.into(), |rest| format!("{rest}a")),
+        )?,
         "qualifiedName" => check_label_key(text),
         "labelValue" => check_label_value(text),
-        "uri" | "uuid" | "byte" | "date" | "datetime" => format::accepts(name, text)?.then_some(()).ok_or("does not have that format"),
+        "uri" | "uuid" | "byte" | "date" | "datetime" => {
+            format::accepts(name, text)?.then_some(()).ok_or("does not have that format")
+        }
         _ => return None,
     })
 }
@@ -193,7 +209,11 @@ fn authorizer(machine: &mut Machine, name: &str, mut check: BTreeMap<MapKey, Val
         ("errored", []) => return Some(Ok(Bool(false))),
         ("reason" | "error", []) => return Some(Ok("".into())),
         ("serviceAccount", [Text(namespace), Text(account)]) => format!("{namespace}:{account}").into(),
-        ("path" | "group" | "resource" | "subresource" | "namespace" | "name" | "fieldSelector" | "labelSelector" | "check", [value @ Text(_)]) => value.clone(),
+        (
+            "path" | "group" | "resource" | "subresource" | "namespace" | "name" | "fieldSelector" | "labelSelector"
+            | "check",
+            [value @ Text(_)],
+        ) => value.clone(),
         _ => return None,
     };
     check.insert(MapKey::Text(name.into()), value);

@@ -62,14 +62,17 @@ pub fn call(machine: &mut Machine, name: &str, arguments: &[Val]) -> Option<Outc
             None => Ok(Int(0)),
             Some((first, _)) if first.number().is_none() && !matches!(first, Val::Duration(_)) => return None,
             Some((first, others)) => others.iter().try_fold(first.clone(), |sum, item| {
-                operators::call("_+_", &[sum, item.clone()]).unwrap_or_else(|| Err("sum needs items of one type".into()))
+                operators::call("_+_", &[sum, item.clone()])
+                    .unwrap_or_else(|| Err("sum needs items of one type".into()))
             }),
         },
         ("reverse", []) => Val::list(items.iter().rev().cloned()),
         ("sort", []) => sorted(items.iter().map(|item| (item.clone(), item.clone())).collect()),
         ("flatten", []) => Val::list(flattened(items, 1)),
         ("flatten", [Int(depth @ 0..)]) => Val::list(flattened(items, *depth)),
-        ("distinct", []) => Val::list(items.iter().enumerate().filter(|(at, it)| !items[..*at].contains(it)).map(|(_, it)| it.clone())),
+        ("distinct", []) => {
+            Val::list(items.iter().enumerate().filter(|(at, it)| !items[..*at].contains(it)).map(|(_, it)| it.clone()))
+        }
         ("slice", [Int(start), Int(end)]) => match items.get(*start as usize..*end as usize) {
             Some(part) => Val::list(part.to_vec()),
             None => Err(format!("cannot slice({start}, {end}) a list of {} items", items.len())),

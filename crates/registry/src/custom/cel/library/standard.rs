@@ -31,7 +31,12 @@ pub fn spell(value: &Val) -> Option<String> {
 fn convert(to: &str, value: &Val) -> Option<Val> {
     match (to, value) {
         ("string", _) => spell(value).map(Val::from),
-        ("int", Int(_)) | ("uint", Uint(_)) | ("bool", Bool(_)) | ("bytes", Bytes(_)) | ("timestamp", Time(_)) | ("duration", Duration(_)) => Some(value.clone()),
+        ("int", Int(_))
+        | ("uint", Uint(_))
+        | ("bool", Bool(_))
+        | ("bytes", Bytes(_))
+        | ("timestamp", Time(_))
+        | ("duration", Duration(_)) => Some(value.clone()),
         ("int", Uint(number)) => (*number).try_into().ok().map(Int),
         ("int", Double(number)) => (number.abs() < i64::MAX as f64).then_some(Int(*number as i64)),
         ("int", Text(text)) => text.parse().ok().map(Int),
@@ -56,7 +61,8 @@ fn convert(to: &str, value: &Val) -> Option<Val> {
 pub fn call(name: &str, arguments: &[Val]) -> Option<Outcome> {
     Some(match (name, arguments) {
         ("bool" | "bytes" | "double" | "duration" | "int" | "string" | "timestamp" | "uint", [value]) => {
-            convert(name, value).ok_or_else(|| format!("type conversion error from '{}' to '{name}'", value.type_name()))
+            convert(name, value)
+                .ok_or_else(|| format!("type conversion error from '{}' to '{name}'", value.type_name()))
         }
         ("dyn", [value]) => Ok(value.clone()),
         ("type", [value]) => Ok(Val::Named("type", value.type_name().into())),
@@ -64,14 +70,17 @@ pub fn call(name: &str, arguments: &[Val]) -> Option<Outcome> {
         ("optional.none", []) => Val::optional(None),
         ("optional.of", [value]) => Val::optional(Some(value.clone())),
         ("optional.ofNonZeroValue", [value]) => {
-            let is_zero = matches!(value, Val::Null | Bool(false)) || value.number() == Some(0.0) || size(value) == Some(0);
+            let is_zero =
+                matches!(value, Val::Null | Bool(false)) || value.number() == Some(0.0) || size(value) == Some(0);
             Val::optional((!is_zero).then(|| value.clone()))
         }
-        ("optional.unwrap" | "unwrapOpt", [List(list)]) => {
-            Val::list(list.inner.iter().filter_map(|item| if let Optional(it) = item { it.inner.first().cloned() } else { None }))
-        }
+        ("optional.unwrap" | "unwrapOpt", [List(list)]) => Val::list(
+            list.inner.iter().filter_map(|item| if let Optional(it) = item { it.inner.first().cloned() } else { None }),
+        ),
         ("hasValue", [Optional(optional)]) => Ok(Bool(!optional.inner.is_empty())),
-        ("value", [Optional(optional)]) => optional.inner.first().cloned().ok_or_else(|| "optional.none() dereference".into()),
+        ("value", [Optional(optional)]) => {
+            optional.inner.first().cloned().ok_or_else(|| "optional.none() dereference".into())
+        }
         (_, [Duration(length)]) => Ok(Int(whole_units(name, *length)?)),
         (_, [Time(time)]) => Ok(Int(calendar_part(name, *time, TimeZone::UTC)?)),
         (_, [Time(time), Text(zone)]) => match time_zone(zone) {

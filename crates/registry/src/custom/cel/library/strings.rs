@@ -32,7 +32,10 @@ fn limit(rest: &[Val]) -> Option<usize> {
 
 fn offset(text: &str, position: i64) -> Result<usize, String> {
     let mut offsets = text.char_indices().map(|(offset, _)| offset).chain([text.len()]);
-    usize::try_from(position).ok().and_then(|it| offsets.nth(it)).ok_or_else(|| format!("index out of range: {position}"))
+    usize::try_from(position)
+        .ok()
+        .and_then(|it| offsets.nth(it))
+        .ok_or_else(|| format!("index out of range: {position}"))
 }
 
 fn position(text: &str, offset: Option<usize>) -> Val {
@@ -57,8 +60,9 @@ pub fn call(machine: &mut Machine, name: &str, arguments: &[Val]) -> Option<Outc
         ("strings.quote", []) => Ok(serde_json::Value::from(text).to_string().into()),
         ("charAt", [Int(at)]) => offset(text, *at).map(|at| text[at..].chars().take(1).collect::<String>().into()),
         ("substring", [Int(start)]) => offset(text, *start).map(|start| text[start..].into()),
-        ("substring", [Int(start), Int(end)]) => offset(text, *end)
-            .and_then(|end| offset(&text[..end], *start).map(|start| text[start..end].into())),
+        ("substring", [Int(start), Int(end)]) => {
+            offset(text, *end).and_then(|end| offset(&text[..end], *start).map(|start| text[start..end].into()))
+        }
         ("indexOf", [Text(part)]) => Ok(position(text, text.find(part.as_str()))),
         ("indexOf", [Text(part), Int(from)]) => {
             offset(text, *from).map(|from| position(text, text[from..].find(part.as_str()).map(|at| from + at)))
@@ -68,7 +72,9 @@ pub fn call(machine: &mut Machine, name: &str, arguments: &[Val]) -> Option<Outc
             .map(|from| position(text, text[..text.floor_char_boundary(from + part.len())].rfind(part.as_str()))),
         ("replace", [Text(old), Text(new), rest @ ..]) => {
             let count = text.matches(old.as_str()).take(limit(rest)?).count();
-            machine.charge_weight(count.saturating_mul(new.len())).map(|()| text.replacen(old.as_str(), new, count).into())
+            machine
+                .charge_weight(count.saturating_mul(new.len()))
+                .map(|()| text.replacen(old.as_str(), new, count).into())
         }
         ("split", [Text(separator), rest @ ..]) => {
             let count = text.split(separator.as_str()).take(limit(rest)?).count();
@@ -79,7 +85,9 @@ pub fn call(machine: &mut Machine, name: &str, arguments: &[Val]) -> Option<Outc
         }
         ("format", [List(values)]) => format(text, &values.inner),
         ("matches", [Text(source)]) => regex(machine, source, text).map(|regex| Bool(regex.is_match(text))),
-        ("find", [Text(source)]) => regex(machine, source, text).map(|regex| regex.find(text).map_or("", |it| it.as_str()).into()),
+        ("find", [Text(source)]) => {
+            regex(machine, source, text).map(|regex| regex.find(text).map_or("", |it| it.as_str()).into())
+        }
         ("findAll", [Text(source), rest @ ..]) => find_all(machine, source, text, limit(rest)?),
         _ => return None,
     })
@@ -99,7 +107,8 @@ fn regex(machine: &mut Machine, source: &SmolStr, text: &str) -> Result<Regex, S
     }
     machine.charge(COMPILE_COST * machine.patterns.len().min(1) + source.len())?;
     let known = RECENT.lock().get(source).cloned();
-    let regex = known.map_or_else(|| pattern::compile(source), Ok).or_else(|why| machine.charge(COMPILE_COST).and(Err(why)))?;
+    let regex =
+        known.map_or_else(|| pattern::compile(source), Ok).or_else(|why| machine.charge(COMPILE_COST).and(Err(why)))?;
     let mut recent = RECENT.lock();
     if recent.len() >= MAX_KEPT_PATTERNS {
         recent.clear();
@@ -125,7 +134,8 @@ fn display(value: &Val) -> Option<String> {
         Val::Null => "null".into(),
         List(list) => format!("[{}]", list.inner.iter().map(inner).collect::<Option<Vec<_>>>()?.join(", ")),
         Map(map) => {
-            let entries = map.inner.iter().map(|(key, value)| Some(format!("{}:{}", inner(&key.into())?, inner(value)?)));
+            let entries =
+                map.inner.iter().map(|(key, value)| Some(format!("{}:{}", inner(&key.into())?, inner(value)?)));
             format!("{{{}}}", entries.collect::<Option<Vec<_>>>()?.join(", "))
         }
         scalar => spell(scalar)?,
@@ -150,10 +160,12 @@ fn clause(verb: char, precision: usize, value: &Val) -> Option<String> {
 fn format(mut template: &str, values: &[Val]) -> Outcome {
     let (mut out, mut values) = (String::new(), values.iter());
     while let Some((before, after)) = template.split_once('%') {
-        let (options, rest) = after.split_at(after.find(|c: char| c != '.' && !c.is_ascii_digit()).unwrap_or(after.len()));
+        let (options, rest) =
+            after.split_at(after.find(|c: char| c != '.' && !c.is_ascii_digit()).unwrap_or(after.len()));
         let precision = options.trim_start_matches('.').parse().unwrap_or(6).min(MAX_PRECISION);
         let verb = rest.chars().next().ok_or("the format ends with %")?;
-        let text = if verb == '%' { Some("%".into()) } else { values.next().and_then(|it| clause(verb, precision, it)) };
+        let text =
+            if verb == '%' { Some("%".into()) } else { values.next().and_then(|it| clause(verb, precision, it)) };
         out.extend([before, &text.ok_or_else(|| format!("no value that suits %{verb}"))?]);
         template = &rest[verb.len_utf8()..];
     }
