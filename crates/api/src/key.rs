@@ -10,6 +10,7 @@ pub mod resource {
     pub const ADMISSION_POLICY_BINDINGS: &str = "validatingadmissionpolicybindings.admissionregistration.k8s.io";
     pub const API_SERVICES: &str = "apiservices.apiregistration.k8s.io";
     pub const AUTOSCALERS: &str = "horizontalpodautoscalers.autoscaling";
+    pub const BINDINGS: &str = "bindings";
     pub const BUDGETS: &str = "poddisruptionbudgets.policy";
     pub const CLUSTER_ROLES: &str = "clusterroles.rbac.authorization.k8s.io";
     pub const CLUSTER_ROLE_BINDINGS: &str = "clusterrolebindings.rbac.authorization.k8s.io";

@@ -34,7 +34,8 @@ impl Call<'_> {
                 return Ok(self.written(current));
             }
             let remove = self.can_go(&new);
-            let last = if remove && !self.strategy.returns_deleted_object() { &old } else { &new };
+            // Only a kind with a grace period shows a deletion that took no time.
+            let last = if remove && self.key.resource != berth_api::resource::PODS { &old } else { &new };
             let Some(object) = self.commit(Some(&current), last, remove).await? else { continue };
             let mut written = self.written(object);
             if remove && !self.strategy.returns_deleted_object() {

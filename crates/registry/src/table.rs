@@ -10,6 +10,8 @@ use crate::{Registry, custom, strategy};
 pub struct Column {
     name: &'static str,
     wide: bool,
+    /// `None` is the type of its cells.
+    declared: Option<&'static str>,
     cell: fn(&Value, Time) -> Value,
 }
 
@@ -26,18 +28,28 @@ impl Column {
     pub const AGE: Self = Self::new("Age", |object, now| age(&object["metadata"]["creationTimestamp"], now).into());
 
     pub const fn new(name: &'static str, cell: fn(&Value, Time) -> Value) -> Self {
-        Self { name, wide: false, cell }
+        Self { name, wide: false, declared: None, cell }
     }
 
     /// Shown only with `-o wide`.
     pub const fn wide(name: &'static str, cell: fn(&Value, Time) -> Value) -> Self {
-        Self { name, wide: true, cell }
+        Self { name, wide: true, declared: None, cell }
+    }
+
+    /// Kubernetes declares some columns as another type than their cells have.
+    pub const fn declared_as(self, declared: &'static str) -> Self {
+        Self { declared: Some(declared), ..self }
     }
 
     fn definition(&self, now: Time) -> Value {
+        let of_cells = match (self.cell)(&Value::Null, now) {
+            Value::Number(_) => "integer",
+            Value::Bool(_) => "boolean",
+            _ => "string",
+        };
         json!({
             "name": self.name,
-            "type": if (self.cell)(&Value::Null, now).is_number() { "integer" } else { "string" },
+            "type": self.declared.unwrap_or(of_cells),
             "format": if self.name == "Name" { "name" } else { "" },
             "description": "",
             "priority": u8::from(self.wide),

@@ -131,6 +131,7 @@ async fn resource(server: &Server, target: Target, verb: &str, request: Request)
             list::reached_revision(server, &request)?;
             server.registry.read(&kind, &target.key, subresource).await.map(|reply| response::reply(&reply))
         }
+        "create" if kind.resource == berth_api::resource::BINDINGS => write::bind(server, &target, request).await,
         "create" if kind.is_review || subresource == "token" => access::answer(server, target, request).await,
         "deletecollection" => write::delete_collection(server, &target, request, format).await,
         _ => write::write(server, target, request).await,

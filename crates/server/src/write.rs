@@ -30,6 +30,14 @@ pub async fn write(server: &Server, target: Target, mut request: Request) -> Res
     Ok(response::written(&server.registry.submit(write, options).await?))
 }
 
+/// The top-level `bindings`, an older path to a pod's `binding`.
+pub async fn bind(server: &Server, target: &Target, mut request: Request) -> Result<Response, Status> {
+    let mut options = Options { kind: None, ..options(target, &request)? };
+    let binding = named(object(&mut request, target.kind.schema, &mut options.repeated_fields).await?)?;
+    let pod = target.key.sibling(berth_api::resource::PODS, binding["metadata"]["name"].text());
+    Ok(response::written(&server.registry.submit(Write::create(pod, binding).through("binding"), options).await?))
+}
+
 pub async fn delete_collection(
     server: &Server,
     target: &Target,

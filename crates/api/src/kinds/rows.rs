@@ -42,6 +42,7 @@ pub const BUILT_IN: &[Row] = &[
         subresources: &["binding", "ephemeralcontainers", "eviction", "log", "resize", "status"],
         ..SCALABLE
     },
+    Row { resource: BINDINGS, kind: "Binding", namespaced: true, ..REVIEW },
     Row { resource: POD_TEMPLATES, kind: "PodTemplate", ..PLAIN },
     Row { resource: REPLICATION_CONTROLLERS, kind: "ReplicationController", short_names: &["rc"], ..SCALABLE },
     Row { resource: CONFIG_MAPS, kind: "ConfigMap", short_names: &["cm"], ..PLAIN },

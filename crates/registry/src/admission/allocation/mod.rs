@@ -1,8 +1,9 @@
-//! Gives Services their addresses and ports.
+//! Gives Services their addresses and ports, and guards claims on devices.
 //!
 //! What the server picks is reserved as it is picked. What the client asked for is only checked then, and reserved once
 //! every other step has agreed, so that a refused Service keeps nobody from a particular address or port.
 
+mod devices;
 mod pool;
 mod records;
 
@@ -50,6 +51,9 @@ pub async fn reserve(
     object: &Value,
     old: Option<&Value>,
 ) -> Result<(), Status> {
+    if operation == Operation::Create {
+        devices::check_admin_access(call, object)?;
+    }
     if !applies(call) {
         return Ok(());
     }

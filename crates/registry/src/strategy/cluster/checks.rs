@@ -11,7 +11,13 @@ use crate::validate::{Field, Problems};
 pub type Syntax = Result<(), &'static str>;
 
 pub const PROTOCOLS: &[&str] = &["SCTP", "TCP", "UDP"];
-pub const CREATED_AT: Column = Column::new("Created At", |object, _| object["metadata"]["creationTimestamp"].clone());
+pub const CREATED_AT: Column =
+    Column::new("Created At", |object, _| object["metadata"]["creationTimestamp"].clone()).declared_as("date");
+
+/// Whether the object is being created. A few rules spare what already exists.
+pub fn is_new(object: &Value) -> bool {
+    object["metadata"]["resourceVersion"].is_null()
+}
 
 pub fn duplicate(field: &Field, problems: &mut Problems) {
     problems.add(field, "FieldValueDuplicate", format!("Duplicate value: {:.200}", field.value.to_string()));

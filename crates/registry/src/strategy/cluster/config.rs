@@ -11,7 +11,8 @@ use crate::validate::{Field, Problems};
 const MAX_DATA_BYTES: usize = 1 << 20;
 
 const DATA: Column =
-    Column::new("Data", |object, _| (object["data"].entries().count() + object["binaryData"].entries().count()).into());
+    Column::new("Data", |object, _| (object["data"].entries().count() + object["binaryData"].entries().count()).into())
+        .declared_as("string");
 
 pub struct ConfigMap;
 
@@ -83,7 +84,7 @@ fn check_type(secret: &Field, data: &Field, problems: &mut Problems) {
     }
     let is_pem = |key: &str| String::from_utf8_lossy(&decoded(&data[key])).contains("-----BEGIN ");
     if secret["type"] == "kubernetes.io/tls" && !(is_pem("tls.crt") && is_pem("tls.key")) {
-        problems.warn(data, "tls.crt and tls.key should hold PEM data");
+        problems.warnings.push("tls: tls.crt and tls.key should hold PEM data".into());
     }
 }
 

@@ -3,7 +3,7 @@
 use berth_api::{JsonExt, Time, check_label_key, check_subdomain};
 use serde_json::Value;
 
-use super::checks::{Syntax, frozen, path_segment};
+use super::checks::{Syntax, frozen, is_new, path_segment};
 use crate::strategy::Strategy;
 use crate::table::{Column, age};
 use crate::validate::{Field, Problems};
@@ -92,7 +92,7 @@ impl Strategy for StrictEvent {
         let event = Field::root(&event);
         Event.validate(&event, problems);
         // One that exists may have come through the core group.
-        if !event["metadata"]["resourceVersion"].is_null() {
+        if !is_new(&event) {
             return;
         }
         check_series(&event, problems);
@@ -161,7 +161,8 @@ const COLUMNS: &[Column] = &[
     Column::wide("First Seen", |event, now| seen(&[field(event, "firstTimestamp"), &event["eventTime"]], now)),
     Column::wide("Count", |event, _| {
         event["series"]["count"].as_i64().unwrap_or(field(event, "count").int().max(1)).into()
-    }),
+    })
+    .declared_as("string"),
     Column::wide("Name", |event, _| event["metadata"]["name"].text().into()),
 ];
 

@@ -57,6 +57,12 @@ impl Strategy for ServiceAccount {
     }
 
     fn columns(&self) -> &'static [Column] {
-        const { &[Column::NAME, Column::new("Secrets", |account, _| account["secrets"].items().len().into()), Column::AGE] }
+        const {
+            &[
+                Column::NAME,
+                Column::new("Secrets", |account, _| account["secrets"].items().len().into()).declared_as("string"),
+                Column::AGE,
+            ]
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use berth_api::{JsonExt, check_name, check_subdomain};
+use berth_api::{JsonExt, check_label_key, check_label_value, check_name, check_subdomain};
 use serde_json::Value;
 
 use super::{MAX_ITEMS, attribute_name, bounded, configuration, drop_fields, selectors};
@@ -11,7 +11,8 @@ use crate::validate::{Field, Problems};
 
 pub fn default(spec: &mut Value) {
     let fill_in = |request: &mut Value| {
-        drop_fields(request, &["tolerations", "capacity"]);
+        drop_fields(request, &["capacity"]);
+        request.items_in("tolerations").iter_mut().for_each(|toleration| toleration.or_set("operator", "Equal"));
         request.or_set("allocationMode", "ExactCount");
         if request["allocationMode"] == "ExactCount" {
             request.or_set("count", 1);
@@ -79,6 +80,15 @@ fn references(parent: &Field, known: &BTreeSet<String>, problems: &mut Problems)
 fn wish(request: &Field, problems: &mut Problems) {
     problems.required_text(&request.at("deviceClassName"), check_subdomain);
     selectors(request, problems);
+    for toleration in request.each("tolerations") {
+        problems.text(&toleration.at("key"), check_label_key);
+        problems.text(&toleration.at("value"), check_label_value);
+        problems.one_of(&toleration.at("operator"), &["Equal", "Exists"]);
+        problems.one_of(&toleration.at("effect"), &["NoExecute", "NoSchedule"]);
+        if let Some(value) = toleration.present("value").filter(|_| toleration["operator"] == "Exists") {
+            problems.invalid(&value, "must be empty when operator is Exists");
+        }
+    }
     among(&request.at("allocationMode"), &["All", "ExactCount"], problems);
     match (request["allocationMode"].text(), request.present("count")) {
         ("All", Some(count)) => problems.invalid(&count, "must not be set when allocationMode is All"),

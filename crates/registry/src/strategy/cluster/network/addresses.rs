@@ -31,7 +31,7 @@ impl Strategy for IpAddress {
     }
 
     fn columns(&self) -> &[Column] {
-        const { &[Column::NAME, Column::new("ParentRef", |address, _| parent(&address["spec"]["parentRef"])), Column::AGE] }
+        const { &[Column::NAME, Column::new("ParentRef", |address, _| parent(&address["spec"]["parentRef"]))] }
     }
 }
 

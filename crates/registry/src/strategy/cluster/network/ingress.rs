@@ -36,7 +36,7 @@ impl Strategy for Ingress {
         }
         problems.text(&spec.at("ingressClassName"), check_subdomain);
         // An Ingress that exists may be halfway from the annotation to the field.
-        if ingress["metadata"]["resourceVersion"].is_null() {
+        if is_new(ingress) {
             class_annotation(ingress, problems);
         }
     }
@@ -75,7 +75,9 @@ fn class_annotation(ingress: &Field, problems: &mut Problems) {
     let annotation = Field { value, path: format!("annotations.{CLASS_ANNOTATION}") };
     match ingress["spec"].get("ingressClassName") {
         _ if value.is_null() => {}
-        None => problems.warn(&annotation, "deprecated; use spec.ingressClassName"),
+        None => problems
+            .warnings
+            .push(format!("annotation {CLASS_ANNOTATION:?} is deprecated, please use 'spec.ingressClassName' instead")),
         Some(class) if class != value => problems.invalid(&annotation, "must match spec.ingressClassName"),
         Some(_) => {}
     }

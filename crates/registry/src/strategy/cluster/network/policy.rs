@@ -1,13 +1,12 @@
 //! NetworkPolicy.
 
-use berth_api::{JsonExt, Selector};
-use serde::Deserialize;
+use berth_api::JsonExt;
 use serde_json::Value;
 
 use crate::strategy::Strategy;
 use crate::strategy::cluster::checks::*;
 use crate::strategy::cluster::ip::Block;
-use crate::table::{Column, text_or};
+use crate::table::Column;
 use crate::validate::{Field, Problems, label_selector};
 
 const DIRECTIONS: [(&str, &str); 2] = [("ingress", "from"), ("egress", "to")];
@@ -45,17 +44,26 @@ impl Strategy for NetworkPolicy {
     }
 
     fn columns(&self) -> &[Column] {
-        const {
-            &[
-                Column::NAME,
-                Column::new("Pod-Selector", |policy, _| {
-                    let selector = Selector::deserialize(&policy["spec"]["podSelector"]).unwrap_or_default();
-                    text_or(&selector.to_string().into(), "<none>")
-                }),
-                Column::AGE,
-            ]
-        }
+        const { &[Column::NAME, Column::new("Pod-Selector", |policy, _| spell(&policy["spec"]["podSelector"])), Column::AGE] }
     }
+}
+
+/// Unlike `Selector`, it keeps `in` with one value as it was written.
+fn spell(selector: &Value) -> Value {
+    let equal = selector["matchLabels"].entries().map(|(key, value)| (key.as_str(), format!("{key}={}", value.text())));
+    let mut terms: Vec<_> = equal.collect();
+    for expression in selector["matchExpressions"].items() {
+        let (key, mut values) = (expression["key"].text(), texts(&expression["values"]));
+        values.sort_unstable();
+        let term = match expression["operator"].text() {
+            "Exists" => key.into(),
+            "DoesNotExist" => format!("!{key}"),
+            operator => format!("{key} {} ({})", operator.to_lowercase(), values.join(",")),
+        };
+        terms.push((key, term));
+    }
+    terms.sort_by_key(|(key, _)| *key);
+    listed(&terms.iter().map(|(_, term)| term).collect::<Vec<_>>(), "<none>")
 }
 
 fn port(port: &Field, problems: &mut Problems) {

@@ -1,5 +1,7 @@
 //! The rules for a Service, apart from those for its cluster addresses.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use berth_api::{JsonExt, check_label_key, check_name, check_subdomain};
 
 use super::{allows_node_ports, is_balanced, is_external, is_headless, needs_address, needs_health_check};
@@ -24,7 +26,7 @@ pub fn service(service: &Field, problems: &mut Problems) {
             host => problems.text(&name, |_| check_subdomain(host)),
         }
     }
-    ports(&spec, problems);
+    ports(&spec, is_new(service), problems);
     label_map(&spec.at("selector"), problems);
     problems.one_of(&spec.at("sessionAffinity"), &["ClientIP", "None"]);
     if spec["sessionAffinity"] == "ClientIP" {
@@ -39,7 +41,7 @@ pub fn service(service: &Field, problems: &mut Problems) {
     ignored_fields(&spec, problems);
 }
 
-fn ports(spec: &Field, problems: &mut Problems) {
+fn ports(spec: &Field, is_new: bool, problems: &mut Problems) {
     if needs_address(spec) && !is_headless(spec) {
         problems.required(&spec.at("ports"));
     }
@@ -59,11 +61,13 @@ fn ports(spec: &Field, problems: &mut Problems) {
     }
     problems.unique(spec.each("ports").map(|port| port.at("name")));
     distinct(spec.each("ports"), |port| format!("{}/{}", port["port"], port["protocol"]), problems);
-    let mut seen = std::collections::BTreeSet::new();
+    let (mut seen, mut users) = (BTreeSet::new(), BTreeMap::new());
     for port in spec.each("ports") {
         let Some(number) = port.present("nodePort") else { continue };
         if !seen.insert((number.int(), port.value["protocol"].text())) {
             duplicate(&number, problems);
+        } else if *users.entry(number.int()).or_insert(port["port"].int()) != port["port"].int() && is_new {
+            problems.invalid(&number, "provided port is already allocated to another port of this Service");
         } else if *number == spec["healthCheckNodePort"] {
             problems.invalid(&spec.at("healthCheckNodePort"), "is also one of the node ports");
         }
@@ -121,16 +125,18 @@ fn annotations(service: &Field, problems: &mut Problems) {
 }
 
 fn ignored_fields(spec: &Field, problems: &mut Problems) {
+    let (has, headless) = (|name: &str| !spec[name].is_null(), is_headless(spec));
     let ignored = [
-        ("loadBalancerIP", is_headless(spec), "a headless Service"),
-        ("externalIPs", is_headless(spec), "a headless Service"),
-        ("sessionAffinity", is_headless(spec) && spec["sessionAffinity"] != "None", "a headless Service"),
-        ("externalIPs", !needs_address(spec), "type ExternalName"),
-        ("externalName", needs_address(spec), "any type but ExternalName"),
+        (headless && has("loadBalancerIP"), "spec.loadBalancerIP is ignored for headless services"),
+        (headless && has("externalIPs"), "spec.externalIPs is ignored for headless services"),
+        (headless && spec["sessionAffinity"] != "None", "spec.SessionAffinity is ignored for headless services"),
+        (!needs_address(spec) && has("externalIPs"), "spec.externalIPs is ignored when spec.type is \"ExternalName\""),
+        (
+            needs_address(spec) && has("externalName"),
+            "spec.externalName is ignored when spec.type is not \"ExternalName\"",
+        ),
     ];
-    for (name, _, case) in ignored.iter().filter(|(name, applies, _)| *applies && !spec[name].is_null()) {
-        problems.warn(&spec.at(name), format_args!("is ignored for {case}"));
-    }
+    problems.warnings.extend(ignored.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.into()));
 }
 
 pub fn status(service: &Field, problems: &mut Problems) {

@@ -39,7 +39,7 @@ impl Strategy for StorageClass {
                     .insert((expression.value["key"].text(), BTreeSet::from_iter(texts(&expression.value["values"]))));
             }
             problems.unique(term.each("matchLabelExpressions").map(|expression| expression.at("key")));
-            if !terms.insert(wanted) {
+            if wanted.is_empty() || !terms.insert(wanted) {
                 duplicate(&term.at("matchLabelExpressions"), problems);
             }
         }
@@ -65,7 +65,8 @@ impl Strategy for StorageClass {
                 Column::new("Provisioner", |class, _| class["provisioner"].text().into()),
                 Column::new("ReclaimPolicy", |class, _| class["reclaimPolicy"].text().into()),
                 Column::new("VolumeBindingMode", |class, _| class["volumeBindingMode"].text().into()),
-                Column::new("AllowVolumeExpansion", |class, _| class["allowVolumeExpansion"].flag().into()),
+                Column::new("AllowVolumeExpansion", |class, _| class["allowVolumeExpansion"].flag().into())
+                    .declared_as("string"),
                 Column::AGE,
             ]
         }

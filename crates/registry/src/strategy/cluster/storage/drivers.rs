@@ -21,8 +21,10 @@ impl Strategy for Driver {
         spec.or_set("volumeLifecycleModes", vec!["Persistent"]);
     }
 
-    /// Its generation is absent until the spec first changes.
     fn prepare(&self, driver: &mut Value, old: Option<&Value>, _now: Time) {
+        // Off by default in Kubernetes.
+        driver["spec"].unset("nodeAllocatableUpdatePeriodSeconds");
+        // Its generation is absent until the spec first changes.
         if let Some(old) = old.filter(|old| old["spec"] != driver["spec"]) {
             driver["metadata"].set("generation", old["metadata"]["generation"].int().saturating_add(1));
         }
@@ -31,7 +33,6 @@ impl Strategy for Driver {
     fn validate(&self, driver: &Field, problems: &mut Problems) {
         let spec = driver.at("spec");
         problems.one_of(&spec.at("fsGroupPolicy"), &["File", "None", "ReadWriteOnceWithFSType"]);
-        problems.within(&spec.at("nodeAllocatableUpdatePeriodSeconds"), 10..=i64::MAX);
         for value in spec["volumeLifecycleModes"].items() {
             problems.one_of(&Field { value, ..spec.at("volumeLifecycleModes") }, &["Persistent", "Ephemeral"]);
         }
@@ -90,8 +91,8 @@ impl Strategy for DriverNode {
     fn validate_update(&self, node: &Field, old: &Value, problems: &mut Problems) {
         for driver in node["spec"]["drivers"].items() {
             let earlier = old["spec"]["drivers"].items().iter().find(|earlier| earlier["name"] == driver["name"]);
-            if earlier.is_some_and(|earlier| ["nodeID", "topologyKeys"].iter().any(|it| earlier[it] != driver[it])) {
-                problems.invalid_value(&node.at("CSINodeDriver"), driver, "only `allocatable` can change");
+            if earlier.is_some_and(|earlier| earlier != driver) {
+                problems.invalid_value(&node.at("spec.drivers"), driver, "field is immutable");
             }
         }
     }
