@@ -14,6 +14,7 @@ mod object;
 mod patch;
 mod quantity;
 mod query;
+pub mod quota;
 mod resources;
 pub mod schema;
 mod selector;
@@ -42,7 +43,7 @@ pub use status::{Cause, Reason, Status};
 pub use streams::{LogRequest, NodeStreams};
 pub use taint::{Effect, Taint, Toleration, taint_key};
 pub use time::{Time, exact_time};
-pub use user::{ADMINISTRATORS, User};
+pub use user::{ADMINISTRATORS, Signer, User};
 pub use write::{Action, DeleteOptions, Propagation, Reply, Write, Written};
 
 /// The Kubernetes release whose API berth serves.

@@ -65,6 +65,19 @@ impl Quantity {
     pub fn units(self) -> i64 {
         saturate(divide_up(self.nanos, UNIT))
     }
+
+    pub fn whole(units: i64) -> Self {
+        Self { nanos: i128::from(units) * UNIT, notation: Notation::Decimal }
+    }
+
+    /// Keeps its notation, unless it is zero.
+    pub fn plus(self, other: Self) -> Self {
+        if self.nanos == 0 { other } else { Self { nanos: self.nanos.saturating_add(other.nanos), ..self } }
+    }
+
+    pub fn minus(self, other: Self) -> Self {
+        self.plus(Self { nanos: other.nanos.saturating_neg(), ..other })
+    }
 }
 
 fn saturate(number: i128) -> i64 {

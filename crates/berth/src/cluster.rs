@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use berth_driver::Driver;
 use berth_node::{Agent, Records};
 use berth_registry::Registry;
 use berth_runtime::BuiltIn;
-use berth_server::{Authority, Gateway, ProxyIdentity, Server};
+use berth_server::{Authority, Gateway, Keys, ProxyIdentity, Server};
 use berth_store::Store;
 use berth_view::View;
 use tokio::net::TcpSocket;
@@ -22,6 +23,7 @@ use crate::simulated;
 
 const AUTHORITY_FILE: &str = "authority.pem";
 const PROXY_FILE: &str = "front-proxy.pem";
+const TOKEN_KEY_FILE: &str = "token-key.pem";
 const LONGEST_HEARTBEAT: Duration = Duration::from_secs(10);
 const BACKLOG: u32 = 1024;
 
@@ -30,6 +32,7 @@ pub struct Settings {
     pub with_node: bool,
     pub simulated: simulated::Nodes,
     pub node_grace: Duration,
+    pub audit_log: Option<PathBuf>,
 }
 
 impl Settings {
@@ -53,16 +56,22 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
     let socket = bind(&settings.listen).with_context(|| format!("cannot listen on {}", settings.listen))?;
     let store = Store::open_sqlite(&data.database())?;
     let pem = data.read_or_create(AUTHORITY_FILE, || Ok(Authority::generate(clock.now())?))?;
-    let damaged = || {
-        format!("{} is damaged; restore it, or remove it to make a new one", data.path().join(AUTHORITY_FILE).display())
-    };
-    let authority = Authority::from_pem(&pem).with_context(damaged)?;
+    let damaged =
+        |file| format!("{} is damaged; restore it, or remove it to make a new one", data.path().join(file).display());
+    let authority = Arc::new(Authority::from_pem(&pem).with_context(|| damaged(AUTHORITY_FILE))?);
+    let pem = data.read_or_create(TOKEN_KEY_FILE, || Ok(Keys::generate()?))?;
+    let keys = Keys::new(&pem, authority.clone()).with_context(|| damaged(TOKEN_KEY_FILE))?;
     let proxy = data.read_or_create(PROXY_FILE, || Ok(ProxyIdentity::generate(clock.now())?))?;
     let proxy = ProxyIdentity::from_pem(&proxy).with_context(|| {
         format!("{} is damaged; remove it to make a new one", data.path().join(PROXY_FILE).display())
     })?;
 
     let registry = Arc::new(Registry::new(store, clock.clone(), random_seed()?));
+    registry.sign_with(Arc::new(keys));
+    if let Some(path) = &settings.audit_log {
+        let log = berth_server::open_audit_log(path);
+        registry.audit_with(log.with_context(|| format!("cannot open the audit log {}", path.display()))?);
+    }
     registry.bootstrap().await?;
     let gateway = Gateway::start(&registry, proxy, authority.certificate_pem()).await;
     start_driver(&registry, &authority, settings)?;
@@ -71,7 +80,8 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
 
     let address = reachable(socket.local_addr()?);
     let url = format!("https://{address}");
-    let tls = authority.tls_config(server_names(address, &settings.listen), clock.now()).with_context(damaged)?;
+    let tls = authority.tls_config(server_names(address, &settings.listen), clock.now());
+    let tls = tls.with_context(|| damaged(AUTHORITY_FILE))?;
     data.write(&data.kubeconfig(), &authority.admin_kubeconfig(&url, clock.now())?)?;
     let listener = socket.listen(BACKLOG).with_context(|| format!("cannot listen on {}", settings.listen))?;
     let node = agent.as_ref().map(|agent| agent.machine.name.to_string());
@@ -119,6 +129,9 @@ fn start_driver(registry: &Arc<Registry>, authority: &Authority, settings: &Sett
     let authority_pem = authority.certificate_pem().into();
     let mut deciders =
         berth_controllers::all(berth_controllers::Settings { node_grace: settings.node_grace, authority_pem });
+    if let Some(signer) = registry.signer() {
+        deciders.extend(berth_controllers::issuers(signer.clone(), authority.certificate_pem().into()));
+    }
     deciders.push(Box::new(berth_scheduler::Scheduler::default()));
     let ((page, feed), seed, registry) = (registry.store().feed(), random_seed()?, registry.clone());
     tokio::spawn(async move {

@@ -37,6 +37,9 @@ pub struct Up {
     /// How long a node may stay silent
     #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = duration::parse)]
     node_grace: Duration,
+    /// Append a line of JSON to this file for each API request
+    #[arg(long, value_name = "FILE")]
+    audit_log: Option<PathBuf>,
     /// Run this against a throw-away cluster, clean up, and exit with its status
     #[arg(last = true)]
     command: Vec<OsString>,
@@ -71,6 +74,7 @@ impl Up {
             listen,
             with_node: !self.no_node && self.simulated.count == 0,
             simulated: self.simulated,
+            audit_log: self.audit_log.clone(),
             node_grace: self.node_grace,
         };
         let cluster = cluster::start(data, &settings).await?;

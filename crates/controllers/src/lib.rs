@@ -18,6 +18,8 @@ use std::time::Duration;
 use berth_api::resource::{REPLICA_SETS, REPLICATION_CONTROLLERS};
 use berth_view::Decider;
 
+pub use access::issuers;
+
 /// The most writes in one decision. The rest follow in the next.
 const MAX_WRITES: usize = 500;
 

@@ -118,6 +118,8 @@ impl Registry {
         let kind = options.kind.clone().map_or_else(|| self.kind(&key.resource), Ok)?;
         let mut call = Call::new(self, kind, key, subresource, options);
         match (subresource, action) {
+            ("", Action::Create(review)) if call.kind.is_review => call.review(review),
+            ("token", Action::Create(request)) => call.issue_token(request).await,
             ("", Action::Create(object)) => call.create(object).await,
             ("binding", Action::Create(binding)) => call.bind(binding).await,
             ("eviction", Action::Create(eviction)) => call.evict(eviction).await,

@@ -23,9 +23,10 @@ use std::sync::Arc;
 use berth_api::NodeStreams;
 use berth_registry::Registry;
 
+pub use access::open_audit_log;
 pub use aggregation::{Gateway, ProxyIdentity};
 pub use listener::serve;
-pub use pki::{Authority, PkiError};
+pub use pki::{Authority, Keys, PkiError};
 
 pub struct Server {
     pub registry: Arc<Registry>,

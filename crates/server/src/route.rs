@@ -8,7 +8,7 @@ use hyper::Method;
 use crate::encoding::Format;
 use crate::request::Request;
 use crate::response::{self, Response};
-use crate::{Server, access, aggregation, discovery, health, limits, list, logs, metrics, openapi, watch, write};
+use crate::{Server, aggregation, discovery, health, limits, list, logs, metrics, openapi, watch, write};
 
 /// What a resource path points at. The key's name is empty for a collection.
 pub struct Target {
@@ -132,7 +132,6 @@ async fn resource(server: &Server, target: Target, verb: &str, request: Request)
             server.registry.read(&kind, &target.key, subresource).await.map(|reply| response::reply(&reply))
         }
         "create" if kind.resource == berth_api::resource::BINDINGS => write::bind(server, &target, request).await,
-        "create" if kind.is_review || subresource == "token" => access::answer(server, target, request).await,
         "deletecollection" => write::delete_collection(server, &target, request, format).await,
         _ => write::write(server, target, request).await,
     };

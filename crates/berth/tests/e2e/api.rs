@@ -9,7 +9,7 @@ use crate::support::*;
 fn only_this_clusters_certificates_get_in() {
     let (cluster, other) = (Cluster::control_plane(), Cluster::control_plane());
     let anonymous = Api::new(&cluster.kubeconfig(), None);
-    assert_eq!(anonymous.call("GET", PODS, &Value::Null).0, 401);
+    assert_eq!(anonymous.call("GET", PODS, &Value::Null).0, 403);
     assert_eq!(anonymous.get("/readyz"), "ok");
     let stranger = Api::new(&cluster.kubeconfig(), Some(&other.kubeconfig()));
     assert!(stranger.send("GET", PODS, &[], b"").is_err());

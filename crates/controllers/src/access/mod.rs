@@ -1,7 +1,28 @@
-//! Roles, credentials and quota.
+//! Roles, credentials, quota, and storage that is in use.
 
+mod aggregation;
+mod certificates;
+mod protection;
+mod quota;
+mod token_secrets;
+
+use std::sync::Arc;
+
+use berth_api::Signer;
 use berth_view::Decider;
 
 pub fn all() -> Vec<Box<dyn Decider>> {
-    Vec::new()
+    vec![
+        Box::new(aggregation::RoleAggregation::default()),
+        Box::new(protection::StorageProtection::default()),
+        Box::new(quota::Quotas::default()),
+    ]
+}
+
+/// The controllers that need the cluster's private keys. Signatures are random, so a simulation leaves them out.
+pub fn issuers(signer: Arc<dyn Signer>, authority_pem: String) -> Vec<Box<dyn Decider>> {
+    vec![
+        Box::new(certificates::Certificates { signer: signer.clone() }),
+        Box::new(token_secrets::TokenSecrets::new(signer, authority_pem)),
+    ]
 }

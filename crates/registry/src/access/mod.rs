@@ -1,20 +1,58 @@
 //! Who may do what.
 
-use std::sync::Arc;
+mod audit;
+mod authorizer;
+mod defaults;
+mod escalation;
+mod review;
+mod roles;
+mod rule;
+mod signing_request;
+mod token;
 
-use berth_api::{Kind, Status};
+use std::sync::{Arc, OnceLock};
+
+use berth_api::resource::*;
+use berth_api::{Kind, Signer};
 
 use crate::Registry;
 use crate::strategy::Strategy;
+pub use audit::Auditor;
+pub(crate) use defaults::bootstrap;
+pub(crate) use escalation::{check_binding, check_creation, check_role};
+pub use rule::Act;
+pub(crate) use signing_request::{check_signing_request, record_requester};
+pub use token::ISSUER;
+
+const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
 #[derive(Default)]
-pub(crate) struct Access {}
-
-pub(crate) fn strategy(_kind: &Kind) -> Option<Arc<dyn Strategy>> {
-    None
+pub(crate) struct Access {
+    index: authorizer::Index,
+    signer: OnceLock<Arc<dyn Signer>>,
+    auditor: OnceLock<Auditor>,
 }
 
-pub(crate) async fn bootstrap(registry: &Registry) -> Result<(), Status> {
-    let _ = &registry.access;
-    Ok(())
+impl Registry {
+    /// Until it has a signer, the registry issues and accepts no tokens.
+    pub fn sign_with(&self, signer: Arc<dyn Signer>) {
+        self.access.signer.get_or_init(|| signer);
+    }
+
+    pub fn signer(&self) -> Option<&Arc<dyn Signer>> {
+        self.access.signer.get()
+    }
+
+    fn unique_id(&self) -> String {
+        format!("{:032x}", self.rng.lock().u128(..))
+    }
+}
+
+pub(crate) fn strategy(kind: &Kind) -> Option<Arc<dyn Strategy>> {
+    Some(match kind.resource.as_str() {
+        ROLES | CLUSTER_ROLES => Arc::new(roles::Role { namespaced: kind.namespaced }),
+        ROLE_BINDINGS | CLUSTER_ROLE_BINDINGS => Arc::new(roles::Binding { namespaced: kind.namespaced }),
+        SIGNING_REQUESTS => Arc::new(signing_request::SigningRequest),
+        _ => return None,
+    })
 }

@@ -1,48 +1,62 @@
 //! Who is calling, and whether they may.
 
+mod audit;
+mod identity;
+mod impersonation;
+mod intent;
+
 use std::sync::Arc;
 
-use berth_api::{Reason, Status, User};
-use x509_parser::prelude::{FromDer, X509Certificate};
+use berth_api::Status;
+use berth_registry::access::{Act, ISSUER};
+use hyper::header::AUTHORIZATION;
+use serde_json::json;
 
 use crate::request::Request;
-use crate::response::Response;
-use crate::route::Target;
+use crate::response::{self, Response};
 use crate::{Server, route};
+use audit::Entry;
+pub use audit::open_audit_log;
+pub use identity::Peer;
+use intent::Intent;
 
-/// What TLS has verified about a connection.
-pub struct Peer(Option<Arc<User>>);
+const KEYS_PATH: &str = "/openid/v1/jwks";
 
-impl Peer {
-    pub fn new(certificate: Option<&[u8]>) -> Self {
-        let read = |der| {
-            let (_, certificate) = X509Certificate::from_der(der).ok()?;
-            let subject = certificate.subject();
-            let groups =
-                subject.iter_organization().filter_map(|group| group.as_str().ok()).map(str::to_owned).collect();
-            Some(Arc::new(User {
-                name: subject.iter_common_name().next()?.as_str().ok()?.into(),
-                groups,
-                ..User::default()
-            }))
-        };
-        Self(certificate.and_then(read))
-    }
-}
-
-/// Authenticates and authorizes a request, then routes it.
+/// Authenticates and authorizes a request, routes it, and records how it went.
 pub async fn guard(server: &Arc<Server>, peer: &Peer, mut request: Request) -> Result<Response, Status> {
-    if !["/healthz", "/livez", "/readyz", "/version"].contains(&request.head.uri.path()) {
-        request.user = peer.0.clone().ok_or_else(|| Reason::Unauthorized.because("Unauthorized"))?;
-        let impersonates = request.head.headers.keys().any(|name| name.as_str().starts_with("impersonate-"));
-        if !request.user.is_administrator() || impersonates {
-            return Err(Reason::Forbidden.because(format!("user {:?} may not do this", request.user.name)));
+    let (registry, intent) = (&server.registry, Intent::of(&server.registry.kinds(), &request));
+    let act = intent.act();
+    let mut entry = Entry::new(registry, &request, act);
+    let outcome = async {
+        let caller = entry.caller.insert(peer.user(registry, &request)?);
+        entry.impersonated = impersonation::assume(registry, caller, &request.head.headers)?.map(Arc::new);
+        request.user = entry.impersonated.as_ref().unwrap_or(caller).clone();
+        registry.authorize(&request.user, &act)?;
+        entry.is_allowed = true;
+        // Credentials go no further, and so never to an aggregated server.
+        request.head.headers.remove(AUTHORIZATION);
+        impersonation::strip(&mut request.head.headers);
+        match issuer_document(server, &act) {
+            Some(document) => Ok(document),
+            None => route::handle(server, request).await,
         }
     }
-    route::handle(server, request).await
+    .await;
+    entry.code =
+        Some(outcome.as_ref().map_or_else(|status| status.reason.code(), |response| response.status().as_u16()));
+    outcome
 }
 
-/// Answers a review or a token request.
-pub async fn answer(_server: &Server, target: Target, _request: Request) -> Result<Response, Status> {
-    Err(Reason::MethodNotAllowed.because(format!("{} is not supported", target.kind.resource)))
+/// What others need to check this cluster's tokens themselves.
+fn issuer_document(server: &Server, act: &Act) -> Option<Response> {
+    match act.path.filter(|_| act.verb == "get")? {
+        "/.well-known/openid-configuration" => Some(response::json(&json!({
+            "issuer": ISSUER, "jwks_uri": format!("{ISSUER}{KEYS_PATH}"), "response_types_supported": ["id_token"],
+            "subject_types_supported": ["public"], "id_token_signing_alg_values_supported": ["ES256"],
+        }))),
+        KEYS_PATH => {
+            Some(response::whole("application/jwk-set+json", server.registry.signer()?.public_keys().to_string()))
+        }
+        _ => None,
+    }
 }

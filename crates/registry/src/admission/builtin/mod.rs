@@ -1,107 +1,77 @@
 //! Built-in admission: the rules and defaults that depend on other objects.
 
-use berth_api::resource::{NAMESPACES, PODS, SERVICE_ACCOUNTS};
-use berth_api::{Cause, JsonExt, Key, Status, taint_key};
-use serde_json::{Value, json};
+mod account;
+mod classes;
+mod limits;
+mod namespace;
+mod pod_security;
+mod quota;
+mod scheduling;
 
-use crate::admission::Operation;
+use std::sync::Arc;
+
+use berth_api::quota::{CLAIM_PROTECTION, VOLUME_PROTECTION};
+use berth_api::resource::*;
+use berth_api::{JsonExt, Object, Query, Status};
+use serde_json::Value;
+
+use crate::access;
+use crate::admission::Operation::{self, Create, Delete, Update};
 use crate::call::Call;
+pub use quota::charge_quota;
 
-const PERMANENT_NAMESPACES: [&str; 3] = ["default", "kube-public", "kube-system"];
-const NODE_FAILURE_TOLERATION_SECONDS: i64 = 300;
-
-pub fn mutate(call: &mut Call, operation: Operation, object: &mut Value, _old: Option<&Value>) -> Result<(), Status> {
-    match operation {
-        Operation::Create if call.subresource.is_empty() => admit_new(call, object),
-        Operation::Delete => admit_deletion(&call.key),
-        _ => Ok(()),
+/// Running it twice changes nothing more.
+pub fn mutate(call: &mut Call, operation: Operation, object: &mut Value, old: Option<&Value>) -> Result<(), Status> {
+    if operation == Create && call.subresource.is_empty() {
+        access::check_creation(call)?;
     }
-}
-
-pub fn approve(
-    _call: &mut Call<'_>,
-    _operation: Operation,
-    _object: &Value,
-    _old: Option<&Value>,
-) -> Result<(), Status> {
-    Ok(())
-}
-
-pub async fn charge_quota(
-    _call: &mut Call<'_>,
-    _operation: Operation,
-    _object: &Value,
-    _old: Option<&Value>,
-) -> Result<(), Status> {
-    Ok(())
-}
-
-fn admit_new(call: &Call, object: &mut Value) -> Result<(), Status> {
-    if call.kind.namespaced {
-        check_namespace(call)?;
-    }
-    if call.kind.resource == PODS {
-        let spec = &mut object["spec"];
-        assign_service_account(call, spec)?;
-        assign_priority(call, spec)?;
-        tolerate_node_failures(spec);
+    namespace::admit(call, operation)?;
+    match (call.key.resource.as_str(), call.subresource, operation) {
+        (PODS, "", Create) => {
+            limits::set_defaults(call, object);
+            account::assign(call, object)?;
+            let spec = &mut object["spec"];
+            scheduling::assign_priority(call, spec)?;
+            scheduling::tolerate_node_failures(spec);
+            scheduling::apply_runtime_class(call, spec)?;
+        }
+        (PODS, "", Update) => old.into_iter().for_each(|old| scheduling::keep_priority(object, old)),
+        (PERSISTENT_VOLUME_CLAIMS, "", Create) => {
+            classes::default_storage_class(call, object);
+            classes::protect(object, CLAIM_PROTECTION);
+        }
+        (PERSISTENT_VOLUMES, "", Create) => classes::protect(object, VOLUME_PROTECTION),
+        (INGRESSES, "", Create) => classes::default_ingress_class(call, object),
+        (SIGNING_REQUESTS, "", Create) => access::record_requester(call, object),
+        _ => {}
     }
     Ok(())
 }
 
-fn admit_deletion(key: &Key) -> Result<(), Status> {
-    if key.resource == NAMESPACES && PERMANENT_NAMESPACES.contains(&key.name.as_str()) {
-        return Err(Status::forbidden(key, "this namespace may not be deleted"));
-    }
-    Ok(())
-}
-
-fn check_namespace(call: &Call) -> Result<(), Status> {
-    let key = Key::namespace(call.key.namespace.clone());
-    if !call.registry.store.get(&key).ok_or_else(|| Status::not_found(&key))?.is_deleting() {
+pub fn approve(call: &mut Call, operation: Operation, object: &Value, old: Option<&Value>) -> Result<(), Status> {
+    if operation == Delete {
         return Ok(());
     }
-    let why = format!("unable to create new content in namespace {} because it is being terminated", key.name);
-    let message = format!("namespace {} is being terminated", key.name);
-    let cause = Cause { reason: "NamespaceTerminating", field: "metadata.namespace".into(), message };
-    Err(Status::forbidden(&call.key, why).with_cause(cause))
-}
-
-fn assign_service_account(call: &Call, spec: &mut Value) -> Result<(), Status> {
-    spec.or_set("serviceAccountName", "default");
-    spec.set("serviceAccount", spec["serviceAccountName"].clone());
-    let account = call.key.sibling(SERVICE_ACCOUNTS, spec["serviceAccountName"].text());
-    // The default account follows its namespace within moments, which is no reason to refuse a pod.
-    if account.name != "default" && call.registry.store.get(&account).is_none() {
-        return Err(Status::forbidden(&call.key, format!("spec.serviceAccountName: {}", Status::not_found(&account))));
-    }
-    Ok(())
-}
-
-fn assign_priority(call: &Call, spec: &mut Value) -> Result<(), Status> {
-    let priority = match spec["priorityClassName"].text() {
-        "" => 0,
-        "system-cluster-critical" => 2_000_000_000,
-        "system-node-critical" => 2_000_001_000,
-        name => return Err(Status::forbidden(&call.key, format!("spec.priorityClassName: no PriorityClass {name:?}"))),
-    };
-    if spec["priority"].as_i64().is_some_and(|given| given != priority) {
-        return Err(Status::forbidden(&call.key, "spec.priority follows from spec.priorityClassName; leave it out"));
-    }
-    spec.set("priority", priority);
-    spec.or_set("preemptionPolicy", "PreemptLowerPriority");
-    Ok(())
-}
-
-fn tolerate_node_failures(spec: &mut Value) {
-    for key in [taint_key::NOT_READY, taint_key::UNREACHABLE] {
-        let covers =
-            |t: &Value| ["", key].contains(&t["key"].text()) && ["", "NoExecute"].contains(&t["effect"].text());
-        if !spec["tolerations"].items().iter().any(covers) {
-            let seconds = NODE_FAILURE_TOLERATION_SECONDS;
-            let toleration =
-                json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds});
-            spec.push_to("tolerations", toleration);
+    match (call.key.resource.as_str(), call.subresource, old) {
+        (PODS, "", None) | (PODS, "resize", _) => limits::check_pod(call, object)?,
+        (PERSISTENT_VOLUME_CLAIMS, "", _) => {
+            limits::check_claim(call, object, old)?;
+            old.map_or(Ok(()), |old| classes::check_expansion(call, object, old))?;
         }
+        (PRIORITY_CLASSES, "", _) => scheduling::check_sole_default(call, object)?,
+        (ROLES | CLUSTER_ROLES, ..) => access::check_role(call, object, old)?,
+        (ROLE_BINDINGS | CLUSTER_ROLE_BINDINGS, ..) => access::check_binding(call, object, old)?,
+        (SIGNING_REQUESTS, ..) => access::check_signing_request(call, object, old)?,
+        _ => {}
     }
+    pod_security::admit(call, object, old)
+}
+
+fn objects(call: &Call, resource: &str, namespace: &str) -> Vec<Arc<Object>> {
+    call.registry.store.list(&Query { namespace: namespace.into(), ..Query::all(resource) }).items
+}
+
+/// The containers that start with the pod.
+fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
+    spec["initContainers"].items().iter().chain(spec["containers"].items())
 }

@@ -1,5 +1,8 @@
 //! The cluster's certificate authority, and what it issues.
 
+mod requests;
+mod signer;
+
 use std::sync::Arc;
 
 use base64::Engine;
@@ -13,6 +16,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
 use time::OffsetDateTime;
+
+pub use signer::Keys;
 
 const DAY_SECONDS: i64 = 24 * 60 * 60;
 const AUTHORITY_DAYS: i64 = 3650;
@@ -36,6 +41,11 @@ pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
 }
 
+/// P-256, because handshakes and token checks on rcgen's default curve take several times as long.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 fn params(common_name: &str, now: Time, days: i64) -> CertificateParams {
     let in_days = |days| OffsetDateTime::UNIX_EPOCH + time::Duration::seconds(now.millis() / 1000 + days * DAY_SECONDS);
     let mut params = CertificateParams::default();
@@ -53,7 +63,7 @@ impl Authority {
         let mut params = params("berth-ca", now, AUTHORITY_DAYS);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(params.self_signed(&key)?.pem() + &key.serialize_pem())
     }
 
@@ -74,7 +84,7 @@ impl Authority {
     ) -> Result<(Certificate, KeyPair), PkiError> {
         params.extended_key_usages = vec![usage];
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok((params.signed_by(&key, &self.issuer)?, key))
     }
 
