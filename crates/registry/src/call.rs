@@ -106,9 +106,12 @@ impl<'a> Call<'a> {
         let (mut problems, root) = (Problems::default(), Field::root(new));
         if old.is_none() {
             problems.required_text(&root.at("metadata.name"), |name| self.strategy.check_name(name));
+            let check_prefix = |prefix: &str| self.strategy.check_name(prefix.trim_end_matches('-'));
+            problems.text(&root.at("metadata.generateName"), check_prefix);
         }
         if old.is_none_or(|old| old["metadata"] != new["metadata"]) {
             validate::metadata(&root.at("metadata"), old.map(|old| &old["metadata"]), &mut problems);
+            validate::qualified_finalizers(&root.at("metadata"), self.kind.group(), &mut problems);
         }
         match (self.subresource, old) {
             ("status", Some(old)) => self.strategy.validate_status(&root, old, &mut problems),

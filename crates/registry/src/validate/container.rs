@@ -1,12 +1,43 @@
-//! One container of a pod.
+//! The containers of a pod.
 
 use std::collections::BTreeSet;
 
-use berth_api::{JsonExt, Quantity, check_label_key, check_name};
+use berth_api::{JsonExt, check_name};
+use serde_json::Value;
 
-use super::{Field, Problems};
+use super::pod::all_containers;
+use super::syntax::check_port_name;
+use super::volume::Volumes;
+use super::{Field, Problems, environment, mounts, probe, resources, security};
 
-pub fn check(container: &Field, volumes: &BTreeSet<&str>, problems: &mut Problems) {
+const ONLY_WHILE_RUNNING: [&str; 4] = ["lifecycle", "livenessProbe", "readinessProbe", "startupProbe"];
+
+pub fn check_all(spec: &Field, volumes: &Volumes, claims: &BTreeSet<&str>, problems: &mut Problems) {
+    problems.required(&spec.at("containers"));
+    problems.unique(all_containers(spec).map(|container| container.at("name")));
+    all_containers(spec).for_each(|container| common(&container, spec, volumes, claims, problems));
+
+    let grace_seconds = spec["terminationGracePeriodSeconds"].int();
+    for container in spec.each("containers") {
+        probe::check(&container, grace_seconds, problems);
+    }
+    host_ports(spec.each("containers"), problems);
+    for container in spec.each("initContainers") {
+        if container["restartPolicy"] == "Always" {
+            probe::check(&container, grace_seconds, problems);
+        } else {
+            problems.all_forbidden(&container, &ONLY_WHILE_RUNNING, "needs restartPolicy Always in an init container");
+        }
+        host_ports([container], problems);
+    }
+    if !spec["ephemeralContainers"].is_null() {
+        let targets = spec["containers"].items().iter().chain(spec["initContainers"].items());
+        let targets = targets.map(|container| container["name"].text()).collect();
+        spec.each("ephemeralContainers").for_each(|container| ephemeral(&container, &targets, problems));
+    }
+}
+
+fn common(container: &Field, spec: &Value, volumes: &Volumes, claims: &BTreeSet<&str>, problems: &mut Problems) {
     problems.required_text(&container.at("name"), check_name);
     problems.required(&container.at("image"));
     problems.one_of(&container.at("imagePullPolicy"), &["Always", "IfNotPresent", "Never"]);
@@ -18,86 +49,40 @@ pub fn check(container: &Field, volumes: &BTreeSet<&str>, problems: &mut Problem
         problems.text(&port.at("name"), check_port_name);
     }
     problems.unique(container.each("ports").map(|port| port.at("name")));
-    for mount in container.each("volumeMounts") {
-        problems.required(&mount.at("mountPath"));
-        if problems.required(&mount.at("name")) && !volumes.contains(mount["name"].text()) {
-            problems.not_found(&mount.at("name"));
-        }
+    for policy in container["resizePolicy"].items() {
+        problems.required_one_of(&container.child("resizePolicy", &policy["resourceName"]), &["cpu", "memory"]);
+        let may_restart = spec["restartPolicy"] != "Never";
+        let allowed: &[_] = if may_restart { &["NotRequired", "RestartContainer"] } else { &["NotRequired"] };
+        problems.required_one_of(&container.child("resizePolicy", &policy["restartPolicy"]), allowed);
     }
-    for probe in ["livenessProbe", "readinessProbe", "startupProbe"].iter().filter_map(|name| container.present(name)) {
-        problems.one_choice(&probe, |name| name.ends_with("Seconds") || name.ends_with("Threshold"), "handler type");
-    }
-    if let Some(context) = container.present("securityContext") {
-        identities(&context, problems);
-    }
-    environment(container, problems);
-    resources(&container.at("resources"), problems);
+    problems.unique(container.each("resizePolicy").map(|policy| policy.holding(&policy.value["resourceName"])));
+    container.present("securityContext").inspect(|context| security::of_container(context, spec, problems));
+    environment::check(container, problems);
+    mounts::check(container, volumes, problems);
+    resources::of_container(&container.at("resources"), claims, problems);
 }
 
-fn check_port_name(name: &str) -> Result<(), &'static str> {
-    if name.len() > 15 || name.contains("--") || !name.contains(|c: char| c.is_ascii_lowercase()) {
-        return Err("must have at most 15 characters, a letter among them, and no \"--\"");
-    }
-    check_name(name)
-}
-
-fn environment(container: &Field, problems: &mut Problems) {
-    let check_variable = |name: &str| match name.bytes().all(|byte| (b' '..=b'~').contains(&byte) && byte != b'=') {
-        true => Ok(()),
-        false => Err("must be printable ASCII without '='"),
-    };
-    for variable in container.each("env") {
-        problems.required_text(&variable.at("name"), check_variable);
-        if let Some(source) = variable.present("valueFrom") {
-            problems.one_choice(&source, |_| false, "source");
-            if !variable["value"].is_null() {
-                problems.invalid(&source, "may not be specified when value is not empty");
-            }
-        }
-    }
-    for source in container.each("envFrom") {
-        problems.text(&source.at("prefix"), check_variable);
-        problems.one_choice(&source, |name| name == "prefix", "source");
-    }
-}
-
-pub fn identities(context: &Field, problems: &mut Problems) {
-    let single = ["runAsUser", "runAsGroup", "fsGroup"].map(|name| context.at(name));
-    single
-        .into_iter()
-        .chain(context.each("supplementalGroups"))
-        .for_each(|id| problems.within(&id, 0..=i32::MAX.into()));
-}
-
-pub fn resources(resources: &Field, problems: &mut Problems) {
-    for amounts in ["limits", "requests"].iter().filter_map(|name| resources.present(name)) {
-        problems.non_negative_quantities(&amounts);
-        for (name, amount) in amounts.each_entry() {
-            let standard = ["cpu", "memory", "ephemeral-storage"].contains(&name) || name.starts_with("hugepages-");
-            if !standard && (!name.contains('/') || check_label_key(name).is_err()) {
-                problems.invalid_value(
-                    &amount,
-                    &name.into(),
-                    "must be a standard resource or have a domain, as in example.com/gpu",
-                );
-            }
-            if name == "memory" && amount.text().ends_with('m') {
-                problems.warn(&amount, format_args!("{} is in thousandths of a byte; did you mean Mi?", *amount));
-            }
-        }
-    }
-    let requests = resources.at("requests");
-    for (name, request) in requests.entries() {
-        let limit = &resources["limits"][name];
-        if Quantity::of(request)
-            .zip(Quantity::of(limit))
-            .is_some_and(|(request, limit)| request.millis() > limit.millis())
+/// `containers` run at the same time.
+fn host_ports<'a>(containers: impl IntoIterator<Item = Field<'a>>, problems: &mut Problems) {
+    let mut taken = BTreeSet::new();
+    for port in containers.into_iter().flat_map(|container| container.each("ports")) {
+        let (address, protocol) = (port.value["hostIP"].text(), port.value["protocol"].text());
+        if let Some(number) = port.present("hostPort").filter(|number| !taken.insert((address, protocol, number.int())))
         {
-            problems.invalid_value(
-                &requests,
-                request,
-                format_args!("must be less than or equal to {name} limit of {}", limit.text()),
-            );
+            problems.duplicate(&number);
         }
     }
+}
+
+fn ephemeral(container: &Field, targets: &BTreeSet<&str>, problems: &mut Problems) {
+    const WHY: &str = "cannot be set for an ephemeral container";
+    if let Some(target) = container.present("targetContainerName").filter(|name| !targets.contains(name.text())) {
+        problems.not_found(&target);
+    }
+    problems.all_forbidden(container, &ONLY_WHILE_RUNNING, WHY);
+    problems.all_forbidden(container, &["ports", "resizePolicy"], WHY);
+    if container["resources"].entries().next().is_some() {
+        problems.forbidden(&container.at("resources"), WHY);
+    }
+    container.each("volumeMounts").for_each(|mount| problems.all_forbidden(&mount, &["subPath", "subPathExpr"], WHY));
 }

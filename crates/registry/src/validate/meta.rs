@@ -12,8 +12,13 @@ const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 pub fn metadata(metadata: &Field, old: Option<&Value>, problems: &mut Problems) {
     labels_and_annotations(metadata, problems);
     for owner in metadata.each("ownerReferences") {
-        for name in ["apiVersion", "kind", "name", "uid"] {
-            problems.required(&owner.at(name));
+        let owner = metadata.child("ownerReferences", owner.value);
+        problems.all_required(&owner, &["apiVersion", "kind", "name", "uid"]);
+        if owner["apiVersion"].text().matches('/').count() > 1 || owner["apiVersion"].text().ends_with('/') {
+            problems.invalid(&owner.at("apiVersion"), "must be a version, or a group and a version");
+        }
+        if owner["apiVersion"] == "v1" && owner["kind"] == "Event" {
+            problems.invalid(&owner, "an Event cannot be an owner");
         }
     }
     let owners = metadata.at("ownerReferences");
@@ -21,6 +26,17 @@ pub fn metadata(metadata: &Field, old: Option<&Value>, problems: &mut Problems) 
         problems.invalid(&owners, "only one reference can have controller set to true");
     }
     finalizers(&metadata.at("finalizers"), old, problems);
+}
+
+/// The built-in kinds of these groups take no finalizer without a domain, apart from the standard ones.
+pub fn qualified_finalizers(metadata: &Field, group: &str, problems: &mut Problems) {
+    const GROUPS: [&str; 7] =
+        ["", "apps", "autoscaling", "batch", "networking.k8s.io", "rbac.authorization.k8s.io", "storage.k8s.io"];
+    for name in metadata.each("finalizers").filter(|name| GROUPS.contains(&group) && !name.text().contains('/')) {
+        if !["kubernetes", "orphan", "foregroundDeletion"].contains(&name.text()) {
+            problems.invalid(&name, "must have a domain, as in example.com/hold");
+        }
+    }
 }
 
 fn finalizers(field: &Field, old: Option<&Value>, problems: &mut Problems) {

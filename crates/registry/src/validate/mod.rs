@@ -1,9 +1,20 @@
 //! Validation collects every problem, each with the path of its field.
 
+mod advice;
+mod annotations;
+pub mod claim;
 mod container;
+mod environment;
+mod files;
 mod meta;
-mod placement;
+mod mounts;
+pub mod placement;
 mod pod;
+mod probe;
+mod resources;
+mod security;
+pub mod syntax;
+pub mod volume;
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -12,8 +23,13 @@ use std::ops::{Deref, RangeInclusive};
 use berth_api::{Cause, JsonExt, Quantity};
 use serde_json::Value;
 
-pub use meta::{label_map, label_selector, labels_and_annotations, metadata};
-pub use pod::pod_spec;
+pub use annotations::{APPARMOR_PREFIX, MIRROR, apparmor_profile};
+pub use claim::{claim_spec, claim_spec_defaults};
+pub use meta::{label_map, label_selector, labels_and_annotations, metadata, qualified_finalizers};
+pub use pod::{pod, pod_template};
+pub use resources::{check_container_resource, millis, round_to_millis, total_of_containers};
+pub use syntax::{check_address, check_path_segment};
+pub use volume::volume_source_defaults;
 
 /// A value that knows where it is. An absent one is null.
 pub struct Field<'a> {
@@ -28,17 +44,30 @@ impl<'a> Field<'a> {
 
     /// Follows a dotted path.
     pub fn at(&self, path: &str) -> Self {
-        let value = path.split('.').fold(self.value, |value, name| &value[name]);
-        Self { value, path: if self.path.is_empty() { path.into() } else { [&self.path, path].join(".") } }
+        self.child(path, self.find(path))
+    }
+
+    fn find(&self, path: &str) -> &'a Value {
+        path.split('.').fold(self.value, |value, name| &value[name])
+    }
+
+    /// Any value, under a name below this field. Kubernetes reports some fields by other paths than their own.
+    pub fn child(&self, name: &str, value: &'a Value) -> Self {
+        Self { value, path: if self.path.is_empty() { name.into() } else { [&self.path, name].join(".") } }
+    }
+
+    /// Any value, under this field's path.
+    pub fn holding(&self, value: &'a Value) -> Self {
+        Self { value, path: self.path.clone() }
     }
 
     pub fn present(&self, path: &str) -> Option<Self> {
-        Some(self.at(path)).filter(|field| !field.is_null())
+        Some(self.find(path)).filter(|value| !value.is_null()).map(|value| self.child(path, value))
     }
 
     /// The items of the list at `path`.
     pub fn each(&self, path: &str) -> impl Iterator<Item = Self> + use<'a> {
-        let Self { value, path } = self.at(path);
+        let Self { value, path } = self.present(path).unwrap_or(Self::root(&Value::Null));
         value.items().iter().enumerate().map(move |(index, value)| Self { value, path: format!("{path}[{index}]") })
     }
 
@@ -99,6 +128,17 @@ impl Problems {
         self.add(field, "FieldValueNotFound", format!("Not found: {}", field.value));
     }
 
+    pub fn duplicate(&mut self, field: &Field) {
+        self.add(field, "FieldValueDuplicate", format!("Duplicate value: {}", field.value));
+    }
+
+    pub fn at_most_items(&mut self, list: &Field, limit: usize) {
+        if list.items().len() > limit {
+            let message = format!("Too many: {}: must have at most {limit} items", list.items().len());
+            self.add(list, "FieldValueTooMany", message);
+        }
+    }
+
     pub fn at_most_bytes(&mut self, field: &Field, bytes: usize, limit: usize) {
         if bytes > limit {
             self.add(field, "FieldValueTooLong", format!("Too long: may not be more than {limit} bytes"));
@@ -112,6 +152,26 @@ impl Problems {
             self.missing(field, "");
         }
         present
+    }
+
+    pub fn all_required(&mut self, parent: &Field, names: &[&str]) {
+        for name in names {
+            self.required(&parent.at(name));
+        }
+    }
+
+    pub fn all_forbidden(&mut self, parent: &Field, names: &[&str], detail: &str) {
+        names.iter().filter_map(|name| parent.present(name)).for_each(|field| self.forbidden(&field, detail));
+    }
+
+    pub fn all_non_negative(&mut self, parent: &Field, names: &[&str]) {
+        names.iter().filter_map(|name| parent.present(name)).for_each(|field| self.non_negative(&field));
+    }
+
+    pub fn required_one_of(&mut self, field: &Field, allowed: &[&str]) {
+        if self.required(field) {
+            self.one_of(field, allowed);
+        }
     }
 
     pub fn text(&mut self, field: &Field, check: impl Fn(&str) -> Syntax) {
@@ -174,7 +234,7 @@ impl Problems {
     pub fn unique<'a>(&mut self, fields: impl IntoIterator<Item = Field<'a>>) {
         let mut seen = BTreeSet::new();
         for field in fields.into_iter().filter(|field| !field.is_null() && !seen.insert(field.value.text())) {
-            self.add(&field, "FieldValueDuplicate", format!("Duplicate value: {}", field.value));
+            self.duplicate(&field);
         }
     }
 
@@ -184,14 +244,19 @@ impl Problems {
         }
     }
 
-    /// Exactly one field of `parent`, apart from those in `besides`, must be set.
-    pub fn one_choice(&mut self, parent: &Field, besides: impl Fn(&str) -> bool, what: &str) {
-        let mut chosen = parent.entries().map(|(name, _)| name).filter(|name| !besides(name));
-        if chosen.next().is_none() {
+    /// Exactly one of `choices` must be set in `parent`. Returns the first that is.
+    pub fn choice<'a, 'n>(
+        &mut self,
+        parent: &Field<'a>,
+        choices: &[&'n str],
+        what: &str,
+    ) -> Option<(&'n str, Field<'a>)> {
+        let mut chosen = choices.iter().filter_map(|name| Some((*name, parent.present(name)?)));
+        let first = chosen.next();
+        if first.is_none() {
             self.missing(parent, &format!("must specify a {what}"));
         }
-        for extra in chosen {
-            self.forbidden(&parent.at(extra), format_args!("may not specify more than 1 {what}"));
-        }
+        chosen.for_each(|(_, extra)| self.forbidden(&extra, format_args!("may not specify more than 1 {what}")));
+        first
     }
 }

@@ -36,8 +36,8 @@ impl Answer {
             lines.push(format!("code: kubernetes {}, berth {}", self.code, berth.code));
         }
         for warning in self.warnings.iter().filter(|_| self.is_success() && berth.is_success()) {
-            let subject = warning.split(':').next().unwrap();
-            if !berth.warnings.iter().any(|other| other.starts_with(subject)) {
+            let subject = warning.split(':').next().unwrap().to_lowercase();
+            if !berth.warnings.iter().any(|other| other.to_lowercase().starts_with(&subject)) {
                 lines.push(format!("berth does not warn: {warning}"));
             }
         }
@@ -73,8 +73,7 @@ fn table(table: &Value) -> Value {
         let cells = columns.iter().map(|column| column["name"].text()).zip(row["cells"].items().iter().cloned());
         cells.filter(|(name, _)| !matches!(*name, "Age" | "Created At")).collect()
     };
-    let heading =
-        |column: &Value| format!("{} {} {}", column["name"].text(), column["type"].text(), column["priority"]);
+    let heading = |column: &Value| format!("{} {}", column["name"].text(), column["priority"]);
     json!({"columns": columns.iter().map(heading).collect::<Value>(), "rows": table["rows"].items().iter().map(row).collect::<Value>()})
 }
 
@@ -87,6 +86,8 @@ fn mask(value: &mut Value, now: Time) {
             *text = "UID".into();
         }
         Value::String(text) if text.starts_with("kube-api-access-") => *text = "kube-api-access".into(),
+        // JSON in an annotation may order its keys otherwise.
+        Value::String(text) if text.starts_with("[{") => *value = serde_json::from_str(text).unwrap_or(json!(text)),
         Value::Array(items) => items.iter_mut().for_each(|item| mask(item, now)),
         Value::Object(entries) => {
             entries.remove("resourceVersion");

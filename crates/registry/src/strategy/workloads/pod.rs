@@ -1,41 +1,31 @@
 //! Pod.
 
-use std::collections::BTreeSet;
-
-use berth_api::{Condition, JsonExt, Quantity, Time};
+use berth_api::{Condition, JsonExt, Time};
 use serde_json::{Value, json};
 
-use super::{pod_columns, pod_defaults};
+use super::pod_defaults::{self, inside};
+use super::{advise_on_name, is_new, pod_columns, pod_status, pod_update};
 use crate::strategy::Strategy;
 use crate::table::Column;
-use crate::validate::{self, Field, Problems};
+use crate::validate::{self, APPARMOR_PREFIX, Field, MIRROR, Problems, apparmor_profile};
 
 pub struct Pod;
 
 impl Strategy for Pod {
     fn default(&self, pod: &mut Value) {
-        let spec = &mut pod["spec"];
-        pod_defaults::pod_spec(spec);
-        spec.or_set("enableServiceLinks", true);
-        if spec["terminationGracePeriodSeconds"].int() < 0 {
-            spec.set("terminationGracePeriodSeconds", 1);
-        }
-        let host_network = spec.get("hostNetwork").is_some();
-        pod_defaults::each_container(spec, |container| {
-            for (name, limit) in container["resources"].get("limits").cloned().unwrap_or_default().entries() {
-                container["resources"]["requests"].or_set(name, limit.clone());
-            }
-            for port in container.items_in("ports").iter_mut().filter(|_| host_network) {
-                port.or_set("hostPort", port["containerPort"].clone());
-            }
-        });
+        pod_defaults::pod(pod);
     }
 
     fn prepare(&self, pod: &mut Value, old: Option<&Value>, now: Time) {
+        pod_defaults::drop_disabled(&mut pod["spec"]);
         if let Some(old) = old {
             return pod["status"].or_set("qosClass", old["status"]["qosClass"].clone());
         }
-        let mut status = json!({"phase": "Pending", "qosClass": qos_class(&pod["spec"])});
+        let (labels, annotations) =
+            (pod["metadata"].get("labels").cloned(), pod["metadata"].get("annotations").cloned());
+        labels.inspect(|labels| select_by_own_labels(&mut pod["spec"], labels));
+        annotations.inspect(|annotations| copy_apparmor_annotations(&mut pod["spec"], annotations));
+        let mut status = json!({"phase": "Pending", "qosClass": pod_status::qos_class(&pod["spec"])});
         if pod["spec"].get("schedulingGates").is_some() {
             let message = "Scheduling is blocked due to non-empty scheduling gates";
             Condition::new("PodScheduled", false, "SchedulingGated", message).set_in(&mut status, now);
@@ -45,36 +35,58 @@ impl Strategy for Pod {
 
     fn validate(&self, pod: &Field, problems: &mut Problems) {
         let spec = pod.at("spec");
-        validate::pod_spec(&spec, problems);
-        if let Some(node) = spec.present("nodeName").filter(|_| !spec["schedulingGates"].is_null()) {
-            problems.forbidden(&node, "cannot be set until all schedulingGates have been cleared");
+        validate::pod(pod, problems);
+        advise_on_name(pod, problems);
+        for container in spec.each("containers").chain(spec.each("initContainers")) {
+            if container["image"].text().trim() != container["image"].text() {
+                problems.invalid(&container.at("image"), "must not have leading or trailing whitespace");
+            }
+        }
+        if spec["serviceAccountName"].is_null() {
+            let sources = spec.each("volumes").flat_map(|volume| volume.each("projected.sources"));
+            sources.for_each(|it| problems.all_forbidden(&it, &["serviceAccountToken"], "needs serviceAccountName"));
+        }
+        if is_new(pod) {
+            problems.all_forbidden(&spec, &["ephemeralContainers"], "cannot be set on create");
+            if !spec["schedulingGates"].is_null() {
+                problems.all_forbidden(
+                    &spec,
+                    &["nodeName"],
+                    "cannot be set until all schedulingGates have been cleared",
+                );
+            }
         }
     }
 
     fn validate_update(&self, pod: &Field, old: &Value, problems: &mut Problems) {
-        let (spec, old) = (pod.at("spec"), &old["spec"]);
-        let texts = |list: &Value| -> BTreeSet<String> {
-            let without_seconds = |mut item: Value| (item.unset("tolerationSeconds"), item.to_string()).1;
-            list.items().iter().cloned().map(without_seconds).collect()
-        };
-        if !texts(&spec["tolerations"]).is_superset(&texts(&old["tolerations"])) {
-            problems.forbidden(&spec.at("tolerations"), "an existing toleration can change only its tolerationSeconds");
+        problems.warnings.clear();
+        pod_update::annotations(pod, old, problems);
+        pod_update::spec(&pod.at("spec"), &old["spec"], problems);
+    }
+
+    fn validate_status(&self, pod: &Field, old: &Value, problems: &mut Problems) {
+        pod_update::annotations(pod, old, problems);
+        pod_status::check(&pod.at("status"), old, problems);
+    }
+
+    fn with_part(&self, subresource: &str, body: &Value, old: &Value) -> Value {
+        let mut pod = old.clone();
+        match subresource {
+            "resize" => pod_update::take_sizes(&mut pod["spec"], &body["spec"]),
+            _ => pod["spec"].set("ephemeralContainers", body["spec"]["ephemeralContainers"].clone()),
         }
-        if !texts(&spec["schedulingGates"]).is_subset(&texts(&old["schedulingGates"])) {
-            problems.forbidden(&spec.at("schedulingGates"), "gates can only be removed");
-        }
-        let deadline = |spec: &Value| spec["activeDeadlineSeconds"].as_i64().unwrap_or(i64::MAX);
-        if deadline(&spec) > deadline(old) {
-            problems.invalid(&spec.at("activeDeadlineSeconds"), "can only be shortened");
-        }
-        let gated = !old["schedulingGates"].is_null();
-        let (new, old) = (fixed_part(&spec, gated), fixed_part(old, gated));
-        if let Some((name, _)) = new.entries().chain(old.entries()).find(|(name, _)| new[name] != old[name]) {
-            let allowed = "container images, activeDeadlineSeconds, tolerations and schedulingGates";
-            problems.forbidden(
-                &spec,
-                format_args!("pod updates may not change fields other than {allowed}, but spec.{name} changed"),
-            );
+        pod
+    }
+
+    fn validate_part(&self, subresource: &str, pod: &Field, old: &Value, problems: &mut Problems) {
+        validate::pod(pod, problems);
+        problems.warnings.clear();
+        match subresource {
+            _ if !pod["metadata"]["annotations"][MIRROR].is_null() => {
+                problems.forbidden(&pod.at("spec"), "a mirror pod cannot be changed");
+            }
+            "resize" => pod_update::resize(&pod.at("spec"), old, problems),
+            _ => pod_update::ephemeral_containers(&pod.at("spec.ephemeralContainers"), &old["spec"], problems),
         }
     }
 
@@ -103,35 +115,38 @@ impl Strategy for Pod {
     }
 }
 
-/// A spec without the fields that an update may change.
-fn fixed_part(spec: &Value, gated: bool) -> Value {
-    let mut spec = spec.clone();
-    for field in ["activeDeadlineSeconds", "tolerations", "schedulingGates"] {
-        spec.unset(field);
+/// Turns `matchLabelKeys` and `mismatchLabelKeys` into requirements on the values that this pod has.
+fn select_by_own_labels(spec: &mut Value, labels: &Value) {
+    let extend = |term: &mut Value| {
+        for (list, operator) in [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")] {
+            for key in term.get(list).cloned().unwrap_or_default().items() {
+                if let (Some(value), Some(selector)) = (labels.get(key.text()), term.get_mut("labelSelector")) {
+                    selector.push_to("matchExpressions", json!({"key": key, "operator": operator, "values": [value]}));
+                }
+            }
+        }
+    };
+    spec.items_in("topologySpreadConstraints").iter_mut().for_each(extend);
+    for path in ["/affinity/podAffinity", "/affinity/podAntiAffinity"] {
+        inside(spec, path, |affinity| {
+            affinity.items_in("requiredDuringSchedulingIgnoredDuringExecution").iter_mut().for_each(extend);
+            for preferred in affinity.items_in("preferredDuringSchedulingIgnoredDuringExecution") {
+                inside(preferred, "/podAffinityTerm", extend);
+            }
+        });
     }
-    if gated {
-        spec.unset("nodeSelector");
-        spec.or_set("affinity", json!({}));
-        spec["affinity"].unset("nodeAffinity");
-    }
-    pod_defaults::each_container(&mut spec, |container| drop(container.unset("image")));
-    spec
 }
 
-fn qos_class(spec: &Value) -> &'static str {
-    let amount = |value: &Value| Quantity::of(value).map_or(0, Quantity::millis);
-    let containers = spec["containers"].items().iter().chain(spec["initContainers"].items());
-    let pairs: Vec<_> = containers
-        .map(|container| &container["resources"])
-        .flat_map(|resources| {
-            ["cpu", "memory"].map(|name| (amount(&resources["requests"][name]), amount(&resources["limits"][name])))
-        })
-        .collect();
-    if pairs.iter().all(|pair| *pair == (0, 0)) {
-        "BestEffort"
-    } else if pairs.iter().all(|(request, limit)| request == limit && *limit > 0) {
-        "Guaranteed"
-    } else {
-        "Burstable"
+fn copy_apparmor_annotations(spec: &mut Value, annotations: &Value) {
+    if spec.pointer("/os/name").is_some_and(|name| name == "windows") {
+        return;
     }
+    let of_pod = spec.pointer("/securityContext/appArmorProfile").cloned();
+    pod_defaults::each_container(spec, |container| {
+        let annotation = &annotations[format!("{APPARMOR_PREFIX}{}", container["name"].text())];
+        let profile = apparmor_profile(annotation.text()).filter(|profile| profile["localhostProfile"] != "");
+        if profile.is_some() && profile != of_pod {
+            container["securityContext"].or_set("appArmorProfile", profile);
+        }
+    });
 }

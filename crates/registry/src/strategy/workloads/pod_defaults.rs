@@ -1,7 +1,70 @@
-//! The defaults that pods and pod templates share.
+//! The defaults of pods and pod templates.
+
+use std::collections::BTreeSet;
 
 use berth_api::JsonExt;
 use serde_json::{Value, json};
+
+use crate::validate::{claim_spec_defaults, round_to_millis, total_of_containers, volume_source_defaults};
+
+/// No machine has more, and each costs a pass over the containers.
+const MAX_PAGE_SIZES: usize = 16;
+
+/// What a pod gets and a template does not.
+pub fn pod(pod: &mut Value) {
+    let spec = &mut pod["spec"];
+    pod_spec(spec);
+    spec.or_set("enableServiceLinks", true);
+    if spec["terminationGracePeriodSeconds"].int() < 0 {
+        spec.set("terminationGracePeriodSeconds", 1);
+    }
+    let host_network = spec.get("hostNetwork").is_some();
+    each_container(spec, |container| {
+        for (name, limit) in container["resources"].get("limits").cloned().unwrap_or_default().entries() {
+            container["resources"]["requests"].or_set(name, limit.clone());
+        }
+        for port in container.items_in("ports").iter_mut().filter(|_| host_network) {
+            port.or_set("hostPort", port["containerPort"].clone());
+        }
+    });
+    if let Some(resources) = spec.get("resources") {
+        spec["resources"] = pod_resources(resources.clone(), spec);
+    }
+    inside(pod, "/status", addresses);
+}
+
+fn pod_resources(mut resources: Value, spec: &Value) -> Value {
+    if resources.get("limits").or(resources.get("requests")).is_none() {
+        return resources;
+    }
+    let containers = spec["containers"].items().iter().chain(spec["initContainers"].items());
+    let limited = containers.flat_map(|container| container["resources"]["limits"].entries());
+    let huge_pages: BTreeSet<_> = limited.map(|(name, _)| name).filter(|name| name.starts_with("hugepages-")).collect();
+    for name in huge_pages.into_iter().take(MAX_PAGE_SIZES) {
+        if resources["requests"].get(name).is_none() {
+            resources["limits"].or_set(name, total_of_containers(spec, "limits", name));
+        }
+    }
+    let Some(limits) = resources.get("limits").filter(|limits| !limits.is_null()).cloned() else { return resources };
+    for name in ["cpu", "memory"] {
+        resources["requests"].or_set(name, total_of_containers(spec, "requests", name));
+    }
+    for (name, limit) in
+        limits.entries().filter(|(name, _)| matches!(name.as_str(), "cpu" | "memory") || name.starts_with("hugepages-"))
+    {
+        resources["requests"].or_set(name, limit.clone());
+    }
+    resources
+}
+
+/// `podIP` is the first of `podIPs`, and wins where they disagree.
+fn addresses(status: &mut Value) {
+    let first = status.pointer("/podIPs/0/ip").cloned();
+    match status.get("podIP").cloned() {
+        Some(address) if first.as_ref() != Some(&address) => status.set("podIPs", json!([{"ip": address}])),
+        _ => status.set("podIP", first),
+    }
+}
 
 pub fn pod_spec(spec: &mut Value) {
     spec.or_set("dnsPolicy", "ClusterFirst");
@@ -13,6 +76,8 @@ pub fn pod_spec(spec: &mut Value) {
     spec.set("serviceAccountName", account.clone());
     spec.set("serviceAccount", account);
     each_container(spec, container);
+    spec.items_in("ephemeralContainers").iter_mut().for_each(container);
+    inside(spec, "/resources", round_to_millis);
     spec.items_in("volumes").iter_mut().for_each(volume);
 }
 
@@ -26,6 +91,7 @@ fn container(container: &mut Value) {
     container.or_set("terminationMessagePath", "/dev/termination-log");
     container.or_set("terminationMessagePolicy", "File");
     container.items_in("ports").iter_mut().for_each(|port| port.or_set("protocol", "TCP"));
+    inside(container, "/resources", round_to_millis);
     for variable in container.items_in("env") {
         inside(variable, "/valueFrom/fieldRef", field_reference);
     }
@@ -36,17 +102,23 @@ fn container(container: &mut Value) {
     inside(container, "/lifecycle/preStop/httpGet", http_get);
 }
 
-fn inside(parent: &mut Value, pointer: &str, default: impl Fn(&mut Value)) {
+pub fn inside(parent: &mut Value, pointer: &str, default: impl Fn(&mut Value)) {
     parent.pointer_mut(pointer).into_iter().for_each(default);
 }
 
 fn pull_policy(image: &str) -> &'static str {
     let (name, digest) = image.split_once('@').unwrap_or((image, ""));
-    match name.rsplit('/').next().and_then(|last| last.split_once(':')) {
-        Some((_, "latest")) => "Always",
-        None if digest.is_empty() && !name.is_empty() => "Always",
-        _ => "IfNotPresent",
-    }
+    let (repository, tag) = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((name, ""));
+    let (host, path) = repository.split_once('/').unwrap_or(("", repository));
+    let is_part = |part: &str| {
+        part.starts_with(char::is_alphanumeric)
+            && part.ends_with(char::is_alphanumeric)
+            && part.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"._-".contains(&byte))
+    };
+    let is_reference = path.split('/').all(is_part)
+        && (path == repository || host.to_lowercase().split(':').all(is_part))
+        && (digest.is_empty() || digest.len() >= "sha256:".len() + 64);
+    if is_reference && (tag == "latest" || repository == image) { "Always" } else { "IfNotPresent" }
 }
 
 fn field_reference(reference: &mut Value) {
@@ -75,8 +147,50 @@ fn volume(volume: &mut Value) {
     for path in ["/configMap", "/secret", "/downwardAPI", "/projected"] {
         inside(volume, path, |source| source.or_set("defaultMode", 0o644));
     }
-    inside(volume, "/hostPath", |source| source.or_set("type", ""));
-    inside(volume, "/downwardAPI", |source| {
-        source.items_in("items").iter_mut().for_each(|item| inside(item, "/fieldRef", field_reference));
-    });
+    volume_source_defaults(volume);
+    inside(volume, "/downwardAPI", downward_files);
+    inside(volume, "/ephemeral/volumeClaimTemplate/spec", claim_spec_defaults);
+    for source in volume.get_mut("projected").into_iter().flat_map(|projected| projected.items_in("sources")) {
+        inside(source, "/downwardAPI", downward_files);
+        inside(source, "/serviceAccountToken", |token| token.or_set("expirationSeconds", 3600));
+    }
+}
+
+fn downward_files(source: &mut Value) {
+    source.items_in("items").iter_mut().for_each(|item| inside(item, "/fieldRef", field_reference));
+}
+
+/// Removes the fields of features that Kubernetes 1.34 has switched off.
+pub fn drop_disabled(spec: &mut Value) {
+    spec.unset("hostnameOverride");
+    let images = spec.items_in("volumes").iter().filter(|volume| volume.get("image").is_some());
+    let images: BTreeSet<_> = images.map(|volume| volume["name"].text().to_owned()).collect();
+    retain(spec, "volumes", |volume| volume.get("image").is_none());
+    for list in ["initContainers", "containers", "ephemeralContainers"] {
+        for container in spec.items_in(list) {
+            container.unset("restartPolicyRules");
+            if list != "initContainers" || container.get("restartPolicy").is_some_and(|policy| policy != "Always") {
+                container.unset("restartPolicy");
+            }
+            retain(container, "volumeMounts", |mount| !images.contains(mount["name"].text()));
+            if container.get_mut("lifecycle").is_some_and(|it| !it.unset("stopSignal").is_null() && *it == json!({})) {
+                container.unset("lifecycle");
+            }
+            for variable in container.items_in("env") {
+                inside(variable, "/valueFrom", |source| drop(source.unset("fileKeyRef")));
+            }
+        }
+    }
+    for volume in spec.items_in("volumes") {
+        for source in volume.get_mut("projected").into_iter().flat_map(|projected| projected.items_in("sources")) {
+            source.unset("clusterTrustBundle");
+            source.unset("podCertificate");
+        }
+    }
+}
+
+fn retain(parent: &mut Value, list: &str, keep: impl Fn(&Value) -> bool) {
+    if let Some(Value::Array(items)) = parent.get_mut(list) {
+        items.retain(keep);
+    }
 }

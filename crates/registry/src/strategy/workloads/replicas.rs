@@ -1,18 +1,25 @@
 //! Deployment, ReplicaSet and ReplicationController.
 
-use berth_api::{JsonExt, Labels, Propagation, Selector};
-use serde::Deserialize;
+use berth_api::{JsonExt, Propagation, Time};
 use serde_json::Value;
 
-use super::pod_defaults;
+use super::advise_on_name;
+use super::template::{self, CONTAINERS, IMAGES, SELECTOR};
 use crate::strategy::Strategy;
-use crate::table::{Column, joined};
-use crate::validate::{self, Field, Problems};
+use crate::table::Column;
+use crate::validate::{Field, Problems};
 
-const CONTAINERS: Column =
-    Column::wide("Containers", |it, _| joined(&it["spec"]["template"]["spec"]["containers"], "name"));
-const IMAGES: Column = Column::wide("Images", |it, _| joined(&it["spec"]["template"]["spec"]["containers"], "image"));
-const SELECTOR: Column = Column::wide("Selector", |it, _| selector_text(it).into());
+pub const READY: Column = Column::new("Ready", |it, _| {
+    format!("{}/{}", it["status"]["readyReplicas"].int(), it["spec"]["replicas"].int()).into()
+});
+pub const PARTS_OF_REPLICAS: &[(&str, &str)] = &[
+    ("availableReplicas", "readyReplicas"),
+    ("availableReplicas", "replicas"),
+    ("currentReplicas", "replicas"),
+    ("fullyLabeledReplicas", "replicas"),
+    ("readyReplicas", "replicas"),
+    ("updatedReplicas", "replicas"),
+];
 const REPLICA_COLUMNS: &[Column] = &[
     Column::NAME,
     Column::new("Desired", |it, _| it["spec"]["replicas"].int().into()),
@@ -29,16 +36,27 @@ pub struct ReplicaSet;
 impl Strategy for ReplicaSet {
     fn default(&self, set: &mut Value) {
         set["spec"].or_set("replicas", 1);
-        pod_defaults::pod_spec(&mut set["spec"]["template"]["spec"]);
+        template::default(&mut set["spec"]);
+    }
+
+    fn prepare(&self, set: &mut Value, _old: Option<&Value>, _now: Time) {
+        template::drop_disabled(&mut set["spec"]);
+        set["status"].unset("terminatingReplicas");
     }
 
     fn validate(&self, set: &Field, problems: &mut Problems) {
-        validate::label_selector(&set.at("spec.selector"), problems);
-        validate_replicas(set, problems);
+        problems.all_non_negative(&set.at("spec"), &["replicas", "minReadySeconds"]);
+        template::check_long_running(set, problems);
+        advise_on_name(set, problems);
     }
 
     fn validate_update(&self, set: &Field, old: &Value, problems: &mut Problems) {
         problems.immutable(&set.at("spec.selector"), &old["spec"]["selector"]);
+        template::advise_once(set, old, problems);
+    }
+
+    fn validate_status(&self, set: &Field, old: &Value, problems: &mut Problems) {
+        template::check_counts(set, old, PARTS_OF_REPLICAS, problems);
     }
 
     fn has_generation(&self) -> bool {
@@ -60,9 +78,29 @@ impl Strategy for ReplicationController {
         ReplicaSet.default(controller);
     }
 
+    fn prepare(&self, controller: &mut Value, old: Option<&Value>, now: Time) {
+        ReplicaSet.prepare(controller, old, now);
+    }
+
     fn validate(&self, controller: &Field, problems: &mut Problems) {
-        validate::label_map(&controller.at("spec.selector"), problems);
-        validate_replicas(controller, problems);
+        let spec = controller.at("spec");
+        problems.all_non_negative(&spec, &["replicas", "minReadySeconds"]);
+        let has_selector = problems.required(&spec.at("selector"));
+        if problems.required(&spec.at("template")) {
+            template::check_always_restarted(&spec, problems);
+            if has_selector {
+                template::check_selected(controller, problems);
+            }
+        }
+        advise_on_name(controller, problems);
+    }
+
+    fn validate_update(&self, controller: &Field, old: &Value, problems: &mut Problems) {
+        template::advise_once(controller, old, problems);
+    }
+
+    fn validate_status(&self, controller: &Field, old: &Value, problems: &mut Problems) {
+        ReplicaSet.validate_status(controller, old, problems);
     }
 
     fn has_generation(&self) -> bool {
@@ -94,6 +132,10 @@ impl Strategy for Deployment {
         }
     }
 
+    fn prepare(&self, deployment: &mut Value, old: Option<&Value>, now: Time) {
+        ReplicaSet.prepare(deployment, old, now);
+    }
+
     fn validate(&self, deployment: &Field, problems: &mut Problems) {
         ReplicaSet.validate(deployment, problems);
         let spec = deployment.at("spec");
@@ -101,7 +143,7 @@ impl Strategy for Deployment {
         if spec["progressDeadlineSeconds"].int() <= spec["minReadySeconds"].int() {
             problems.invalid(&spec.at("progressDeadlineSeconds"), "must be greater than minReadySeconds");
         }
-        problems.one_of(&spec.at("strategy.type"), &["Recreate", "RollingUpdate"]);
+        problems.one_of(&spec.child("strategy", &spec["strategy"]["type"]), &["Recreate", "RollingUpdate"]);
         let Some(rolling) = spec.present("strategy.rollingUpdate") else { return };
         if spec["strategy"]["type"] == "Recreate" {
             return problems.forbidden(&rolling, "may not be specified when strategy type is Recreate");
@@ -118,6 +160,10 @@ impl Strategy for Deployment {
         ReplicaSet.validate_update(deployment, old, problems);
     }
 
+    fn validate_status(&self, deployment: &Field, old: &Value, problems: &mut Problems) {
+        ReplicaSet.validate_status(deployment, old, problems);
+    }
+
     fn has_generation(&self) -> bool {
         true
     }
@@ -132,9 +178,7 @@ impl Strategy for Deployment {
         const {
             &[
                 Column::NAME,
-                Column::new("Ready", |it, _| {
-                    format!("{}/{}", it["status"]["readyReplicas"].int(), it["spec"]["replicas"].int()).into()
-                }),
+                READY,
                 Column::new("Up-to-date", |it, _| it["status"]["updatedReplicas"].int().into()),
                 Column::new("Available", |it, _| it["status"]["availableReplicas"].int().into()),
                 Column::AGE,
@@ -143,41 +187,5 @@ impl Strategy for Deployment {
                 SELECTOR,
             ]
         }
-    }
-}
-
-fn selector(workload: &Value) -> Option<Selector> {
-    let selector = &workload["spec"]["selector"];
-    if workload["kind"] == "ReplicationController" {
-        Labels::deserialize(selector).ok().map(|labels| Selector::exactly(&labels))
-    } else {
-        Selector::deserialize(selector).ok()
-    }
-}
-
-pub fn selector_text(workload: &Value) -> String {
-    selector(workload).unwrap_or_default().to_string()
-}
-
-fn validate_replicas(workload: &Field, problems: &mut Problems) {
-    let (spec, template) = (workload.at("spec"), workload.at("spec.template"));
-    problems.non_negative(&spec.at("replicas"));
-    problems.non_negative(&spec.at("minReadySeconds"));
-    let labels = template.at("metadata.labels");
-    match selector(workload) {
-        None if !problems.required(&spec.at("selector")) => {}
-        Some(selector) if selector.0.is_empty() => problems.invalid(&spec.at("selector"), "must not be empty"),
-        Some(selector) if !selector.matches(&Labels::deserialize(&*labels).unwrap_or_default()) => {
-            problems.invalid(&labels, "`selector` does not match template `labels`");
-        }
-        _ => {}
-    }
-    validate::labels_and_annotations(&template.at("metadata"), problems);
-    validate::pod_spec(&template.at("spec"), problems);
-    if ["Never", "OnFailure"].contains(&template["spec"]["restartPolicy"].text()) {
-        problems.one_of(&template.at("spec.restartPolicy"), &["Always"]);
-    }
-    if let Some(deadline) = template.present("spec.activeDeadlineSeconds") {
-        problems.forbidden(&deadline, "is not supported for pods that are always restarted");
     }
 }
