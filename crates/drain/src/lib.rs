@@ -73,7 +73,7 @@ impl Drain {
     }
 
     /// The pods that must still go, and the Deployments that surge or may have to.
-    fn unfinished(&self, view: &View) -> impl Iterator<Item = Key> {
+    fn unfinished<'a>(&'a self, view: &'a View) -> impl Iterator<Item = Key> + 'a {
         let pods = self.report().waiting.keys();
         let deployments =
             pods.clone().filter(|_| self.options.surge).filter_map(|pod| surge::deployment_of(view, view.get(pod)?));
