@@ -60,7 +60,8 @@ pub enum Hold {
 }
 
 impl Hold {
-    pub(crate) fn needs_consent(&self) -> bool {
+    /// Whether the pod may go only with a flag that was not given.
+    pub fn needs_consent(&self) -> bool {
         matches!(self, Self::Unmanaged | Self::LocalData { .. })
     }
 
@@ -72,7 +73,7 @@ impl Hold {
 impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::NotStarted => write!(f, "has not been evicted yet"),
+            Self::NotStarted => write!(f, "is to be evicted"),
             Self::Evicting => write!(f, "is being evicted"),
             Self::Unmanaged => write!(f, "has no controller to replace it; --force removes it for good"),
             Self::LocalData { volume } => {

@@ -1,6 +1,6 @@
 //! Everything about a pod that bears on where it goes. Replicas share one `Shape`.
 
-use berth_api::{Amounts, Labels, Object, Operator, Requirement, ResourceSpec, Selector, Toleration, pod_requests};
+use berth_api::{Amounts, Labels, Object, Requirement, ResourceSpec, Selector, Toleration, pod_requests};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use smol_str::SmolStr;
@@ -56,11 +56,10 @@ pub struct PodTerms {
 #[serde(default, rename_all = "camelCase")]
 pub struct PodTerm {
     pub topology_key: SmolStr,
+    /// The server has merged `matchLabelKeys` and `mismatchLabelKeys` into it.
     label_selector: Option<Selector>,
     namespaces: Vec<SmolStr>,
     namespace_selector: Option<Selector>,
-    match_label_keys: Vec<SmolStr>,
-    mismatch_label_keys: Vec<SmolStr>,
 }
 
 #[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -145,7 +144,7 @@ impl Shape {
         let Affinity { node_affinity, pod_affinity, pod_anti_affinity } = spec.affinity;
         let mut spread = spec.topology_spread_constraints;
         for rule in &mut spread {
-            narrow(&mut rule.label_selector, &rule.match_label_keys, Operator::In, &pod.labels);
+            narrow(&mut rule.label_selector, &rule.match_label_keys, &pod.labels);
         }
         Self {
             workload: pod.controller().map(|owner| owner.uid.clone()),
@@ -178,8 +177,8 @@ impl Shape {
 }
 
 /// Adds the pod's own values of `keys` to a selector.
-fn narrow(selector: &mut Option<Selector>, keys: &[SmolStr], operator: Operator, labels: &Labels) {
-    let own = keys.iter().filter_map(|key| Some(Requirement { operator, ..Requirement::equal(key, labels.get(key)?) }));
+fn narrow(selector: &mut Option<Selector>, keys: &[SmolStr], labels: &Labels) {
+    let own = keys.iter().filter_map(|key| Some(Requirement::equal(key, labels.get(key)?)));
     if let Some(selector) = selector {
         selector.0.extend(own);
     }
@@ -188,8 +187,6 @@ fn narrow(selector: &mut Option<Selector>, keys: &[SmolStr], operator: Operator,
 impl PodTerms {
     fn new(rules: Rules<Vec<PodTerm>, PodTerm>, pod: &Object) -> Self {
         let resolve = |mut term: PodTerm| {
-            narrow(&mut term.label_selector, &term.match_label_keys, Operator::In, &pod.labels);
-            narrow(&mut term.label_selector, &term.mismatch_label_keys, Operator::NotIn, &pod.labels);
             if term.namespaces.is_empty() && term.namespace_selector.is_none() {
                 term.namespaces.push(pod.key.namespace.clone());
             }

@@ -13,6 +13,8 @@ use berth_api::{Selector, Time};
 use berth_drain::Options;
 
 use crate::client::{Remote, Scope, Target};
+use crate::output::note;
+use show::Screen;
 
 /// Cordon nodes and move their pods away, showing what each pod waits for
 ///
@@ -51,6 +53,12 @@ pub struct Drain {
     /// Give up after this long; 0 never does
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_timeout)]
     timeout: Duration,
+    /// Change nothing: list the pods that would go, and those that need a flag
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "client", value_parser = ["client", "none"])]
+    dry_run: Option<String>,
+    /// Accepted for kubectl's sake: a drain covers all namespaces
+    #[arg(short, long)]
+    namespace: Option<String>,
     /// Print the result in this format
     #[arg(short, long, value_name = "FORMAT", value_parser = ["json"])]
     output: Option<String>,
@@ -67,7 +75,14 @@ impl Drain {
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             let (remote, clock) = (self.target.connect().await?, crate::real_clock());
             let options = self.options(&remote, clock.now()).await?;
-            run::drain(&remote, options, &clock, self.output.is_some()).await
+            if self.namespace.is_some() {
+                note("--namespace has no effect: a drain covers all namespaces");
+            }
+            let screen = Screen::new(&options, self.output.is_some());
+            match self.dry_run.as_deref() {
+                Some("client") => run::preview(&remote, options, &screen).await,
+                _ => run::drain(&remote, options, &clock, screen).await,
+            }
         })
     }
 

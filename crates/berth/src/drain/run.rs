@@ -6,12 +6,12 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use berth_api::resource::{BUDGETS, DEPLOYMENTS, NODES, PODS, REPLICA_SETS};
 use berth_api::{Clock, Key, Reason, Status};
-use berth_drain::{Drain, Options, Outcome, undo_surge};
+use berth_drain::{Drain, Hold, Options, Outcome, undo_surge};
 use berth_driver::{Driver, Job, Ticket};
-use berth_view::{Shared, View};
+use berth_view::{Decider, Shared, View};
 use tokio::task::JoinSet;
 
-use super::show::Screen;
+use super::show::{Ending, Screen};
 use crate::client::{Remote, Scope};
 use crate::output::note;
 use crate::up::{Interrupts, killed_by};
@@ -24,10 +24,11 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 const UNDO_ATTEMPTS: u32 = 10;
 const UNDO_PAUSE: Duration = Duration::from_millis(100);
 
-pub async fn drain(remote: &Remote, options: Options, clock: &Clock, as_json: bool) -> Result<ExitCode> {
+pub async fn drain(remote: &Remote, options: Options, clock: &Clock, mut screen: Screen) -> Result<ExitCode> {
     let (objects, mut changes) = remote.mirror(scopes(&options)).await?;
     let mut interrupts = Interrupts::new(options.surge)?;
-    let (drain, mut screen) = (Shared::new(Drain::new(options.clone())), Screen::new(&options));
+    let drain = Shared::new(Drain::new(options.clone()));
+    screen.begin();
     let mut driver = Driver::new(View::new(remote.kinds.clone(), 0, objects), vec![Box::new(drain.clone())], 0);
     let mut jobs = JoinSet::new();
     let ending = loop {
@@ -39,7 +40,7 @@ pub async fn drain(remote: &Remote, options: Options, clock: &Clock, as_json: bo
         }
         screen.update(drain.lock().report());
         if let Some(outcome) = drain.lock().outcome(now) {
-            break Ok(Ok(outcome));
+            break Ok(Ending::Reached(outcome));
         }
         let wake = driver.next_wake().filter(|_| jobs.len() < MAX_WRITES_IN_FLIGHT).into_iter().chain(options.deadline);
         tokio::select! {
@@ -54,7 +55,7 @@ pub async fn drain(remote: &Remote, options: Options, clock: &Clock, as_json: bo
                 // The drain does not rely on seeing its own writes, so there is no revision to wait for.
                 _ => driver.finish(ticket, berth_driver::Outcome { revision: 0, error: failure.map(|it| it.1) }, clock.now()),
             },
-            signal = interrupts.next() => break Ok(Err(killed_by(signal.as_raw()))),
+            signal = interrupts.next() => break Ok(Ending::Interrupted { signal: signal.as_raw() }),
             () = tokio::time::sleep(wake.map(|time| time.since(now)).fold(LONGEST_SLEEP, Duration::min)) => {}
         }
     };
@@ -65,9 +66,27 @@ pub async fn drain(remote: &Remote, options: Options, clock: &Clock, as_json: bo
     }
     let restored = put_back(remote, &surged).await;
     let ending = ending?;
-    screen.finish(drain.lock().report(), ending.ok(), as_json);
+    screen.finish(drain.lock().report(), ending);
     restored?;
-    Ok(ending.map_or_else(|code| code, |outcome| if outcome == Outcome::Drained { 0 } else { BLOCKED }.into()))
+    Ok(exit_code(ending))
+}
+
+/// Lets a drain see the cluster, and asks it for no decision.
+pub async fn preview(remote: &Remote, options: Options, screen: &Screen) -> Result<ExitCode> {
+    let (objects, _) = remote.mirror(scopes(&options)).await?;
+    let ((view, deltas), mut drain) = (View::new(remote.kinds.clone(), 0, objects), Drain::new(options));
+    deltas.iter().for_each(|delta| drain.observe(&view, delta, &mut Vec::new()));
+    let ending = Ending::Previewed { lacks_consent: drain.report().waiting.values().any(Hold::needs_consent) };
+    screen.finish(drain.report(), ending);
+    Ok(exit_code(ending))
+}
+
+fn exit_code(ending: Ending) -> ExitCode {
+    match ending {
+        Ending::Reached(Outcome::Drained) | Ending::Previewed { lacks_consent: false } => ExitCode::SUCCESS,
+        Ending::Reached(_) | Ending::Previewed { .. } => BLOCKED.into(),
+        Ending::Interrupted { signal } => killed_by(signal),
+    }
 }
 
 fn scopes(options: &Options) -> Vec<Scope> {

@@ -6,16 +6,26 @@ use serde_json::{Value, json};
 
 use crate::output::{note, say};
 
+#[derive(Clone, Copy)]
+pub enum Ending {
+    Reached(Outcome),
+    Interrupted { signal: i32 },
+    Previewed { lacks_consent: bool },
+}
+
 pub struct Screen {
+    as_json: bool,
     nodes: Vec<String>,
     shown: Report,
 }
 
 impl Screen {
-    pub fn new(options: &Options) -> Self {
-        let nodes: Vec<_> = options.nodes.iter().map(ToString::to_string).collect();
-        note(format_args!("Draining {}", nodes.join(", ")));
-        Self { nodes, shown: Report::default() }
+    pub fn new(options: &Options, as_json: bool) -> Self {
+        Self { as_json, nodes: options.nodes.iter().map(ToString::to_string).collect(), shown: Report::default() }
+    }
+
+    pub fn begin(&self) {
+        note(format_args!("Draining {}", self.nodes.join(", ")));
     }
 
     pub fn update(&mut self, report: &Report) {
@@ -34,17 +44,17 @@ impl Screen {
         self.shown.clone_from(report);
     }
 
-    /// There is no outcome if the drain was interrupted.
-    pub fn finish(&self, report: &Report, outcome: Option<Outcome>, as_json: bool) {
-        if as_json {
-            return say(format_args!("{:#}", self.document(report, outcome)));
+    pub fn finish(&self, report: &Report, ending: Ending) {
+        if self.as_json {
+            return say(format_args!("{:#}", self.document(report, ending)));
         }
         let (nodes, gone, waiting) = (self.nodes.join(", "), report.gone.len(), report.waiting.len());
-        let verdict = match outcome {
-            Some(Outcome::Drained) => "is done",
-            Some(Outcome::Blocked) => "is blocked",
-            Some(Outcome::TimedOut) => "is still blocked at its timeout",
-            None => "was interrupted",
+        let verdict = match ending {
+            Ending::Reached(Outcome::Drained) => "is done",
+            Ending::Reached(Outcome::Blocked) => "is blocked",
+            Ending::Reached(Outcome::TimedOut) => "is still blocked at its timeout",
+            Ending::Interrupted { .. } => "was interrupted",
+            Ending::Previewed { .. } => "is a dry run",
         };
         say(format_args!("The drain of {nodes} {verdict}. Pods gone: {gone}. Pods still to go: {waiting}."));
         for departure in &report.gone {
@@ -53,7 +63,7 @@ impl Screen {
         report.waiting.iter().for_each(|(pod, hold)| say(format_args!("  {} {hold}", name_of(pod))));
     }
 
-    fn document(&self, report: &Report, outcome: Option<Outcome>) -> Value {
+    fn document(&self, report: &Report, ending: Ending) -> Value {
         let entry = |pod: &Key, mut fields: Value| {
             fields.set("namespace", pod.namespace.as_str());
             fields.set("name", pod.name.as_str());
@@ -66,8 +76,13 @@ impl Screen {
             fields.set("message", hold.to_string());
             entry(pod, fields)
         });
+        let outcome = match ending {
+            Ending::Reached(outcome) => json!(outcome),
+            Ending::Interrupted { .. } => json!("Interrupted"),
+            Ending::Previewed { .. } => json!("DryRun"),
+        };
         json!({
-            "outcome": outcome.map_or(json!("Interrupted"), |outcome| json!(outcome)),
+            "outcome": outcome,
             "nodes": self.nodes,
             "gone": Value::from_iter(gone),
             "left": Value::from_iter(left),

@@ -138,7 +138,9 @@ impl Decider for NodeHealth {
                 _ => ("NodeStatusUnknown", "The node stopped posting its status."),
             };
             for kind in ["MemoryPressure", "DiskPressure", "PIDPressure", "Ready"] {
-                Condition { kind, holds: None, reason, message }.set_in(&mut value["status"], now);
+                if kind == "Ready" || !find_condition(&value["status"], kind).is_null() {
+                    Condition { kind, holds: None, reason, message }.set_in(&mut value["status"], now);
+                }
             }
             let notice = Notice::warning(object, "NodeNotReady", format!("Node {} has gone silent", key.name));
             decision.write_and_tell(Write::update(object, value).through("status"), notice);

@@ -12,6 +12,10 @@ fn nothing_is_evicted_while_a_pod_needs_a_flag() {
     deploy(&cluster, &node, "web", 1, json!({}));
     let volumes = json!([{"name": "scratch", "emptyDir": {}}]);
     cluster.create(PODS, pod("bare", spec(json!({}), json!({"nodeName": node, "volumes": volumes}))));
+    let report = Drain::start(&cluster, &format!("{node} --dry-run")).ends_with(3);
+    assert_eq!(column(&report["waiting"], "reason"), ["Unmanaged", "NotStarted"]);
+    Drain::start(&cluster, &format!("{node} --dry-run=client --force --delete-emptydir-data")).ends_with(0);
+    assert!(cluster.get(&format!("{NODES}/{node}"))["spec"]["unschedulable"].is_null());
     for (flags, reason) in [("--ignore-daemonsets", "Unmanaged"), ("--force", "LocalData")] {
         let report = Drain::start(&cluster, &format!("{node} {flags}")).ends_with(3);
         assert_eq!(
