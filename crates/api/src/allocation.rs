@@ -131,3 +131,12 @@ pub fn usable_addresses(cidr: &str) -> Option<std::ops::Range<u32>> {
     let first = address.parse::<Ipv4Addr>().ok()?.to_bits() & !hosts;
     Some(first + 1..first | hosts)
 }
+
+/// The Service that stands for the API itself. It has the first address of the cluster's range.
+pub fn kubernetes_service() -> (Key, Value) {
+    let service = json!({
+        "metadata": {"labels": {"component": "apiserver", "provider": "kubernetes"}},
+        "spec": {"clusterIP": "10.96.0.1", "ports": [{"name": "https", "port": 443, "targetPort": 6443}]},
+    });
+    (Key::new(SERVICES, "default", "kubernetes"), service)
+}

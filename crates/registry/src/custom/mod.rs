@@ -24,6 +24,7 @@ use crate::Registry;
 use crate::strategy::Strategy;
 pub(crate) use admission::{approve, mutate};
 use admission::{policy_kinds, webhook_kinds};
+pub(crate) use cel::Program;
 pub(crate) use conversion::convert;
 pub use outbound::{Destination, Outbound, Unreachable};
 use resource::CustomResource;

@@ -30,8 +30,19 @@ pub fn metadata(metadata: &Field, old: Option<&Value>, problems: &mut Problems) 
 
 /// The built-in kinds of these groups take no finalizer without a domain, apart from the standard ones.
 pub fn qualified_finalizers(metadata: &Field, group: &str, problems: &mut Problems) {
-    const GROUPS: [&str; 7] =
-        ["", "apps", "autoscaling", "batch", "networking.k8s.io", "rbac.authorization.k8s.io", "storage.k8s.io"];
+    const GROUPS: [&str; 11] = [
+        "",
+        "apps",
+        "autoscaling",
+        "batch",
+        "discovery.k8s.io",
+        "flowcontrol.apiserver.k8s.io",
+        "networking.k8s.io",
+        "rbac.authorization.k8s.io",
+        "resource.k8s.io",
+        "scheduling.k8s.io",
+        "storage.k8s.io",
+    ];
     for name in metadata.each("finalizers").filter(|name| GROUPS.contains(&group) && !name.text().contains('/')) {
         if !["kubernetes", "orphan", "foregroundDeletion"].contains(&name.text()) {
             problems.invalid(&name, "must have a domain, as in example.com/hold");

@@ -36,8 +36,11 @@ fn an_event_shows_and_is_selected_in_both_groups() {
 }
 
 #[test]
-fn the_kubernetes_service_is_there_from_the_start() {
+fn the_kubernetes_service_is_there_from_the_start_and_comes_back() {
     let cluster = Cluster::control_plane();
     let found = cluster.list("/api/v1/services?fieldSelector=spec.clusterIP=10.96.0.1,spec.type=ClusterIP");
     assert_eq!(found[0]["metadata"]["name"], "kubernetes");
+    let path = "/api/v1/namespaces/default/services/kubernetes";
+    cluster.delete(path);
+    cluster.wait(path, "is back", |service| service["spec"]["clusterIP"] == "10.96.0.1");
 }

@@ -1,5 +1,6 @@
 //! The objects of these kinds that every cluster has.
 
+use berth_api::allocation::kubernetes_service;
 use berth_api::resource::*;
 use berth_api::{Client, Key, Status, Write};
 use serde_json::json;
@@ -11,12 +12,8 @@ use crate::Registry;
 pub const SERVICE_RANGE: &str = "10.96.0.0/16";
 
 pub async fn bootstrap(registry: &Registry) -> Result<(), Status> {
-    let service = json!({
-        "metadata": {"labels": {"component": "apiserver", "provider": "kubernetes"}},
-        "spec": {"clusterIP": "10.96.0.1", "ports": [{"name": "https", "port": 443, "targetPort": 6443}]},
-    });
     let mut objects = vec![
-        (Key::new(SERVICES, "default", "kubernetes"), service),
+        kubernetes_service(),
         (Key::new(SERVICE_CIDRS, "", "kubernetes"), json!({"spec": {"cidrs": [SERVICE_RANGE]}})),
     ];
     for (name, value) in SYSTEM_PRIORITIES {

@@ -6,6 +6,9 @@ use berth_api::{JsonExt, Quantity, check_label_key, check_name};
 use serde_json::Value;
 
 use crate::table::Column;
+pub use crate::validate::check_container_resource;
+use crate::validate::syntax::check_driver_name;
+pub use crate::validate::syntax::{check_path_segment, check_port_name, rule};
 use crate::validate::{Field, Problems};
 
 pub type Syntax = Result<(), &'static str>;
@@ -19,10 +22,6 @@ pub fn is_new(object: &Value) -> bool {
     object["metadata"]["resourceVersion"].is_null()
 }
 
-pub fn duplicate(field: &Field, problems: &mut Problems) {
-    problems.add(field, "FieldValueDuplicate", format!("Duplicate value: {:.200}", field.value.to_string()));
-}
-
 /// Reports each field whose `identity` an earlier one had.
 pub fn distinct<'a>(
     fields: impl IntoIterator<Item = Field<'a>>,
@@ -30,14 +29,7 @@ pub fn distinct<'a>(
     problems: &mut Problems,
 ) {
     let mut seen = std::collections::BTreeSet::new();
-    fields.into_iter().filter(|field| !seen.insert(identity(field))).for_each(|field| duplicate(&field, problems));
-}
-
-pub fn at_most_items(field: &Field, limit: usize, problems: &mut Problems) {
-    let count = field.items().len().max(field.entries().count());
-    if count > limit {
-        problems.add(field, "FieldValueTooMany", format!("Too many: {count}: must have at most {limit} items"));
-    }
+    fields.into_iter().filter(|field| !seen.insert(identity(field))).for_each(|field| problems.duplicate(&field));
 }
 
 pub fn at_most_length(field: &Field, limit: usize, problems: &mut Problems) {
@@ -54,12 +46,6 @@ pub fn spelled(field: &Field, check: impl Fn(&str) -> Syntax, problems: &mut Pro
 /// Unlike `Problems::one_of`, it reads an absent field as an empty one.
 pub fn among(field: &Field, allowed: &[&str], problems: &mut Problems) {
     problems.one_of(&Field { value: &field.text().into(), path: field.path.clone() }, allowed);
-}
-
-pub fn required_among(field: &Field, allowed: &[&str], problems: &mut Problems) {
-    if problems.required(field) {
-        problems.one_of(field, allowed);
-    }
 }
 
 /// These fields of `object` must be as they are in `old`.
@@ -89,13 +75,7 @@ pub fn port_number(field: &Field, problems: &mut Problems) {
 
 pub fn port_number_or_name(field: &Field, problems: &mut Problems) {
     port_number(field, problems);
-    problems.text(field, port_name);
-}
-
-pub fn port_name(name: &str) -> Syntax {
-    let has_letter = name.bytes().any(|byte| byte.is_ascii_lowercase());
-    let fits = name.len() <= 15 && has_letter && !name.contains("--") && check_name(name).is_ok();
-    fits.then_some(()).ok_or("must be at most 15 lower-case letters, digits and single inner '-', with a letter")
+    problems.text(field, check_port_name);
 }
 
 pub fn service_name(name: &str) -> Syntax {
@@ -103,15 +83,9 @@ pub fn service_name(name: &str) -> Syntax {
     name.starts_with(|c: char| c.is_ascii_lowercase()).then_some(()).ok_or("must start with a letter")
 }
 
-pub fn path_segment(name: &str) -> Syntax {
-    let fits = name != "." && name != ".." && !name.contains(['/', '%']);
-    fits.then_some(()).ok_or("must be usable as one part of a path")
-}
-
 /// The name of a storage or device driver.
 pub fn driver_name(field: &Field, problems: &mut Problems) {
-    at_most_length(field, 63, problems);
-    problems.required_text(field, |name| berth_api::check_subdomain(&name.to_lowercase()));
+    problems.required_text(field, check_driver_name);
 }
 
 pub fn nanos(quantity: &Value) -> Option<i128> {
@@ -127,13 +101,6 @@ pub fn non_negative_amount(amount: &Field, problems: &mut Problems) {
 /// A resource that a vendor defines, which comes in whole units.
 pub fn is_extended_resource(name: &str) -> bool {
     name.contains('/') && !name.contains("kubernetes.io/") && !name.starts_with("requests.")
-}
-
-pub fn container_resource(name: &str) -> Syntax {
-    check_label_key(name)?;
-    let is_standard = ["cpu", "memory", "ephemeral-storage"].contains(&name) || name.starts_with("hugepages-");
-    let known = is_standard || is_extended_resource(name) || name.contains("kubernetes.io/");
-    known.then_some(()).ok_or("must be a standard resource for containers, or have a domain as its prefix")
 }
 
 pub fn round_amounts(parent: &mut Value, lists: &[&str]) {
@@ -154,7 +121,7 @@ pub fn conditions(parent: &Field, problems: &mut Problems) {
             let fits = reason.starts_with(|c: char| c.is_ascii_alphabetic())
                 && !reason.ends_with([',', ':'])
                 && reason.chars().all(|c| c.is_ascii_alphanumeric() || "_,:".contains(c));
-            fits.then_some(()).ok_or("must be one word, such as MyReason")
+            rule(fits, "must be one word, such as MyReason")
         });
     }
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::checks::*;
 use crate::strategy::Strategy;
 use crate::table::Column;
+use crate::validate::placement::toleration;
 use crate::validate::{Field, Problems, label_map};
 
 pub const SYSTEM_PRIORITIES: [(&str, i64); 2] =
@@ -28,7 +29,7 @@ impl Strategy for PriorityClass {
         } else if value > HIGHEST_USER_PRIORITY {
             problems.forbidden(&class.at("value"), format_args!("may be at most {HIGHEST_USER_PRIORITY}"));
         }
-        required_among(&class.at("preemptionPolicy"), &["PreemptLowerPriority", "Never"], problems);
+        problems.required_one_of(&class.at("preemptionPolicy"), &["PreemptLowerPriority", "Never"]);
     }
 
     fn validate_update(&self, class: &Field, old: &Value, problems: &mut Problems) {
@@ -61,10 +62,17 @@ impl Strategy for RuntimeClass {
         // Kubernetes checks the overhead as if it were a container's limits.
         let overhead = Field { value: &class["overhead"]["podFixed"], path: "overhead.limits".into() };
         for (name, amount) in overhead.each_entry() {
-            container_resource(name).unwrap_or_else(|why| problems.invalid_value(&amount, &name.into(), why));
+            check_container_resource(name).unwrap_or_else(|why| problems.invalid_value(&amount, &name.into(), why));
             non_negative_amount(&amount, problems);
         }
         label_map(&class.at("scheduling.nodeSelector"), problems);
+        // Kubernetes doubles this part of the path.
+        for each in class.each("scheduling.tolerations") {
+            toleration(
+                &Field { path: each.path.replace(".tolerations", ".tolerations.tolerations"), ..each },
+                problems,
+            );
+        }
         let identity = |it: &Value| format!("{}{}{}{}", it["key"], it["operator"], it["value"], it["effect"]);
         distinct(class.each("scheduling.tolerations"), identity, problems);
     }

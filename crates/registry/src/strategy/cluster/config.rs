@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::strategy::Strategy;
 use crate::table::Column;
+use crate::validate::syntax::{check_data_key, rule};
 use crate::validate::{Field, Problems};
 
 const MAX_DATA_BYTES: usize = 1 << 20;
@@ -103,9 +104,7 @@ fn check_json(entry: &Field, problems: &mut Problems) {
 /// Keys become file names. Returns the length of all values.
 fn check_keys(data: &Field, length: fn(&str) -> usize, problems: &mut Problems) -> usize {
     for (key, entry) in data.each_entry() {
-        let spelled = key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-        if !spelled || key.is_empty() || key.len() > 253 || key == "." || key.starts_with("..") {
-            let why = "must be 1 to 253 letters, digits, '-', '_' and '.', and must not be '.' or start with '..'";
+        if let Err(why) = check_data_key(key).and(rule(!key.is_empty(), "must not be empty")) {
             problems.invalid_value(&entry, &key.into(), why);
         }
     }

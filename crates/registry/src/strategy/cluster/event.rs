@@ -3,7 +3,7 @@
 use berth_api::{JsonExt, Time, check_label_key, check_subdomain};
 use serde_json::Value;
 
-use super::checks::{Syntax, frozen, is_new, path_segment};
+use super::checks::{Syntax, check_path_segment, frozen, is_new};
 use crate::strategy::Strategy;
 use crate::table::{Column, age};
 use crate::validate::{Field, Problems};
@@ -45,7 +45,7 @@ pub struct Event;
 
 impl Strategy for Event {
     fn check_name(&self, name: &str) -> Syntax {
-        path_segment(name)
+        check_path_segment(name)
     }
 
     fn validate(&self, event: &Field, problems: &mut Problems) {

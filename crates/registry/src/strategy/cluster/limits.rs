@@ -44,7 +44,7 @@ fn is_standard(name: &str) -> bool {
 fn quota_resource(name: &str) -> Syntax {
     check_label_key(name)?;
     let known = name.contains('/') || is_standard(name);
-    known.then_some(()).ok_or("must be a standard resource, or have a prefix such as count/")
+    rule(known, "must be a standard resource, or have a prefix such as count/")
 }
 
 pub struct LimitRange;
@@ -98,7 +98,7 @@ fn limit(item: &Field, problems: &mut Problems) {
         for (name, amount) in item.at(bound).each_entry() {
             names.insert(name);
             let checked = match kind {
-                "Pod" | "Container" => container_resource(name),
+                "Pod" | "Container" => check_container_resource(name),
                 _ if name == "storage" => Ok(()),
                 _ => quota_resource(name),
             };

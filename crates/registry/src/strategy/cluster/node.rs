@@ -49,9 +49,9 @@ impl Strategy for Node {
         for taint in node.each("spec.taints").map(|it| Field { path: it.path.replace("spec", "metadata"), ..it }) {
             problems.text(&taint.at("key"), check_label_key);
             problems.text(&taint.at("value"), check_label_value);
-            required_among(&taint.at("effect"), &["NoSchedule", "PreferNoSchedule", "NoExecute"], problems);
+            problems.required_one_of(&taint.at("effect"), &["NoSchedule", "PreferNoSchedule", "NoExecute"]);
             if !seen.insert(format!("{} {}", taint["key"], taint["effect"])) {
-                duplicate(&taint, problems);
+                problems.duplicate(&taint);
             }
         }
         for cidr in node.each("spec.podCIDRs") {

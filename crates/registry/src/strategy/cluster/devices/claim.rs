@@ -72,7 +72,7 @@ fn check_allocation(devices: &Field, spec: &Value, problems: &mut Problems) {
         problems.required_text(&result.at("device"), check_name);
     }
     for each in bounded(devices, "config", 2 * MAX_ITEMS, problems) {
-        required_among(&each.at("source"), &["FromClaim", "FromClass"], problems);
+        problems.required_one_of(&each.at("source"), &["FromClaim", "FromClass"]);
         configuration(&each, problems);
     }
 }

@@ -4,11 +4,13 @@
 
 pub mod claim;
 mod requests;
+pub mod slice;
 
 use berth_api::{JsonExt, Time, check_subdomain};
 use serde_json::Value;
 
 use super::checks::*;
+use crate::custom::Program;
 use crate::strategy::Strategy;
 use crate::validate::{Field, Problems};
 
@@ -56,8 +58,8 @@ fn selectors(parent: &Field, problems: &mut Problems) {
         if problems.required(&selector.at("cel")) {
             let expression = selector.at("cel.expression");
             at_most_length(&expression, MAX_TEXT_BYTES, problems);
-            if expression.text().trim().is_empty() {
-                problems.invalid(&expression, "must be a CEL expression");
+            if let Err(why) = Program::parse(expression.text()).and_then(|it| it.check(&[("device", None)], "bool")) {
+                problems.invalid(&expression, format_args!("compilation failed: {why}"));
             }
         }
     }
@@ -83,7 +85,7 @@ fn attribute_name(name: &str) -> Syntax {
         && (1..=32).contains(&identifier.len())
         && !identifier.starts_with(|c: char| c.is_ascii_digit())
         && identifier.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    fits.then_some(()).ok_or("must be at most 32 letters, digits and '_', after a domain of at most 63 characters")
+    rule(fits, "must be at most 32 letters, digits and '_', after a domain of at most 63 characters")
 }
 
 fn pool_name(name: &Field, problems: &mut Problems) {

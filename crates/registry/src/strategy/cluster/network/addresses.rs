@@ -20,9 +20,9 @@ impl Strategy for IpAddress {
         let parent = address.at("spec.parentRef");
         if problems.required(&parent) {
             problems.text(&parent.at("group"), check_subdomain);
-            problems.required_text(&parent.at("resource"), path_segment);
-            problems.required_text(&parent.at("name"), path_segment);
-            problems.text(&parent.at("namespace"), path_segment);
+            problems.required_text(&parent.at("resource"), check_path_segment);
+            problems.required_text(&parent.at("name"), check_path_segment);
+            problems.text(&parent.at("namespace"), check_path_segment);
         }
     }
 

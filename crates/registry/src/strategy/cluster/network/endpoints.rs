@@ -92,13 +92,13 @@ impl Strategy for EndpointSlice {
 
     fn validate(&self, slice: &Field, problems: &mut Problems) {
         let address_type = slice.at("addressType");
-        required_among(&address_type, &["FQDN", "IPv4", "IPv6"], problems);
+        problems.required_one_of(&address_type, &["FQDN", "IPv4", "IPv6"]);
         if *address_type == "FQDN" {
             problems.warn(&address_type, "FQDN endpoints are deprecated");
         }
-        at_most_items(&slice.at("endpoints"), 1000, problems);
+        problems.at_most_items(&slice.at("endpoints"), 1000);
         slice.each("endpoints").for_each(|endpoint| check_endpoint(&endpoint, address_type.text(), problems));
-        at_most_items(&slice.at("ports"), 20_000, problems);
+        problems.at_most_items(&slice.at("ports"), 20_000);
         slice.each("ports").for_each(|port| check_port(&port, problems));
         problems.unique(slice.each("ports").map(|port| port.at("name")));
     }
@@ -137,7 +137,7 @@ impl Strategy for EndpointSlice {
 
 fn check_endpoint(endpoint: &Field, address_type: &str, problems: &mut Problems) {
     problems.required(&endpoint.at("addresses"));
-    at_most_items(&endpoint.at("addresses"), 100, problems);
+    problems.at_most_items(&endpoint.at("addresses"), 100);
     for address in endpoint.each("addresses") {
         match address_type {
             "FQDN" => problems.required_text(&address, |name| {
@@ -157,7 +157,7 @@ fn check_endpoint(endpoint: &Field, address_type: &str, problems: &mut Problems)
     for (hints, check) in
         [("hints.forZones", berth_api::check_label_value as Check), ("hints.forNodes", check_subdomain)]
     {
-        at_most_items(&endpoint.at(hints), 8, problems);
+        problems.at_most_items(&endpoint.at(hints), 8);
         problems.unique(endpoint.each(hints).map(|hint| hint.at("name")));
         endpoint.each(hints).for_each(|hint| problems.text(&hint.at("name"), check));
     }

@@ -107,7 +107,7 @@ fn backend(backend: &Field, problems: &mut Problems) {
         (None, Some(service)) => {
             problems.required_text(&service.at("name"), service_name);
             match (service.present("port.name"), service.present("port.number")) {
-                (Some(name), None) => problems.text(&name, port_name),
+                (Some(name), None) => problems.text(&name, check_port_name),
                 (None, Some(number)) => port_number(&number, problems),
                 (None, None) => problems.missing(backend, "port name or number is required"),
                 _ => problems.invalid(backend, "cannot set both port name and port number"),
@@ -119,8 +119,8 @@ fn backend(backend: &Field, problems: &mut Problems) {
 
 fn reference(reference: &Field, problems: &mut Problems) {
     problems.text(&reference.at("apiGroup"), check_subdomain);
-    problems.required_text(&reference.at("kind"), path_segment);
-    problems.required_text(&reference.at("name"), path_segment);
+    problems.required_text(&reference.at("kind"), check_path_segment);
+    problems.required_text(&reference.at("name"), check_path_segment);
 }
 
 pub struct IngressClass;

@@ -65,7 +65,7 @@ fn ports(spec: &Field, is_new: bool, problems: &mut Problems) {
     for port in spec.each("ports") {
         let Some(number) = port.present("nodePort") else { continue };
         if !seen.insert((number.int(), port.value["protocol"].text())) {
-            duplicate(&number, problems);
+            problems.duplicate(&number);
         } else if *users.entry(number.int()).or_insert(port["port"].int()) != port["port"].int() && is_new {
             problems.invalid(&number, "provided port is already allocated to another port of this Service");
         } else if *number == spec["healthCheckNodePort"] {

@@ -40,7 +40,7 @@ impl Strategy for StorageClass {
             }
             problems.unique(term.each("matchLabelExpressions").map(|expression| expression.at("key")));
             if wanted.is_empty() || !terms.insert(wanted) {
-                duplicate(&term.at("matchLabelExpressions"), problems);
+                problems.duplicate(&term.at("matchLabelExpressions"));
             }
         }
     }

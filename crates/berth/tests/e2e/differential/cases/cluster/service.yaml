@@ -96,3 +96,12 @@ base:
 ignore: [spec.clusterIP, spec.clusterIPs, spec.ports.*.nodePort, spec.healthCheckNodePort]
 mutations: 10
 steps: [{delete: {}}]
+---
+base: {apiVersion: v1, kind: Service, spec: {type: NodePort, ports: [{port: 80}]}}
+ignore: [spec.clusterIP, spec.clusterIPs, spec.ports.*.nodePort]
+mutations: 0
+steps:
+  - apply: {spec: {type: NodePort, ports: [{name: a, port: 80}]}}
+  - apply: {spec: {type: NodePort, ports: [{name: a, port: 80}, {name: b, port: 80, protocol: UDP}]}}
+  - apply: {spec: {ports: [{name: a, port: 81}]}}
+  - apply: {spec: {type: ExternalName, externalName: example.com}}
