@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
-use berth_api::codec::{protobuf, yaml};
+use berth_api::codec::{check_density, protobuf, yaml};
 use berth_api::schema::Message;
 use berth_api::{Reason, Status, User};
 use bytes::Bytes;
@@ -83,6 +83,7 @@ impl Request {
 }
 
 pub fn parse_json(bytes: &[u8]) -> Result<Value, Status> {
+    check_density(bytes).map_err(|problem| Reason::BadRequest.because(format!("the body {problem}")))?;
     serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes))
         .map_err(|error| Reason::BadRequest.because(format!("the body is not valid JSON: {error}")))
 }

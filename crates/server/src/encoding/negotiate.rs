@@ -99,6 +99,7 @@ impl Format {
         };
         let format = |offer: &Offer| match (offer.media()?, offer.form(verb, include)?) {
             (Media::Protobuf, Form::Table(..)) => None,
+            (_, Form::Table(..)) if target.kind.is_review => None,
             (Media::Protobuf, Form::Whole) if !has_protobuf => None,
             (Media::Yaml, _) if verb == "watch" => None,
             (media, form) if verb == "watch" => Some(Self { media, form }),

@@ -2,12 +2,11 @@
 
 mod options;
 mod selection;
+mod token;
 
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use berth_api::{JsonExt, Key, Object, Query, Reason, Revision, Status};
+use berth_api::{JsonExt, Key, Object, Query, Reason, Status};
 use berth_store::{Page, Position};
 use futures_util::stream;
 use hyper::StatusCode;
@@ -20,20 +19,20 @@ use crate::route::Target;
 use crate::{Server, limits};
 pub use options::{check_options, reached_revision, wanted_revision};
 pub use selection::Selection;
-
-/// In a continue token, this revision stands for whichever is the latest.
-const LATEST: Revision = 0;
+use token::Token;
 
 pub async fn list(server: &Server, target: &Target, request: &Request, format: Format) -> Result<Response, Status> {
     check_options(request, false)?;
     let (registry, selection) = (&server.registry, Selection::of(target, request)?);
-    let limit = limit(request)?;
-    let from = start(server, request, &selection.query, limit.is_some())?;
+    let (limit, now) = (limit(request)?, registry.clock().now());
+    let token = request.parsed::<Token>("continue")?;
+    let from = start(server, request, &selection.query, token.as_ref(), limit.is_some())?;
     let limit = limit.unwrap_or(usize::MAX);
     let fetched = if selection.reads_content() { usize::MAX } else { limit };
-    let page = match registry.store().page(&selection.query, from.clone(), fetched) {
-        Ok(page) => page,
-        Err(error) => return expired(&error, from.and_then(|from| from.after)),
+    let page = match (registry.store().page(&selection.query, from, fetched), &token) {
+        (Err(error), None) => return Err(Reason::Expired.because(error.to_string())),
+        (Ok(page), token) if !token.as_ref().is_some_and(|token| token.is_too_old(now)) => page,
+        _ => return Ok(expired(token)),
     };
     let mut items = registry.present(&target.kind, page.items).await?;
     items.retain(|item| selection.matches_content(item));
@@ -42,7 +41,8 @@ pub async fn list(server: &Server, target: &Target, request: &Request, format: F
 
     let mut metadata = json!({"resourceVersion": page.revision.to_string()});
     if let Some(last) = items.last().filter(|_| more) {
-        metadata.set("continue", token(page.revision, &last.key));
+        let taken = token.and_then(|token| token.snapshot).map_or(now, |(_, taken)| taken);
+        metadata.set("continue", Token { snapshot: Some((page.revision, taken)), after: last.key.clone() }.to_string());
         // Counting what a selector leaves would mean reading every object for every page.
         if ["labelSelector", "fieldSelector"].iter().all(|name| request.text(name).is_empty()) {
             let rest = Position { revision: page.revision, after: Some(last.key.clone()) };
@@ -88,41 +88,35 @@ fn limit(request: &Request) -> Result<Option<usize>, Status> {
 }
 
 /// `None` for the start of the latest state.
-fn start(server: &Server, request: &Request, query: &Query, is_paged: bool) -> Result<Option<Position>, Status> {
-    let revision = reached_revision(server, request)?;
-    let bad = |message| Err(Reason::BadRequest.because(message));
-    match (request.text("continue"), request.text("resourceVersionMatch")) {
-        ("", matching) => {
-            let is_exact = matching == "Exact" || (matching.is_empty() && is_paged);
-            Ok(revision.filter(|_| is_exact).map(|revision| Position { revision, after: None }))
+fn start(
+    server: &Server,
+    request: &Request,
+    query: &Query,
+    token: Option<&Token>,
+    is_paged: bool,
+) -> Result<Option<Position>, Status> {
+    let (wanted, matching) = (reached_revision(server, request)?, request.text("resourceVersionMatch"));
+    let Some(token) = token else {
+        let is_exact = matching == "Exact" || (matching.is_empty() && is_paged);
+        return Ok(wanted.filter(|_| is_exact).map(|revision| Position { revision, after: None }));
+    };
+    let latest = server.registry.store().revision();
+    match token.snapshot.map_or(latest, |(revision, _)| revision) {
+        _ if wanted.is_some() => {
+            Err(Reason::BadRequest.because("specifying resource version is not allowed when using continue"))
         }
-        _ if revision.is_some() => bad("specifying resource version is not allowed when using continue"),
-        (token, _) => match (read_token(token, query), server.registry.store().revision()) {
-            (Some((LATEST, after)), revision) => Ok(Some(Position { revision, after: Some(after) })),
-            (Some((revision, after)), latest) if revision <= latest => {
-                Ok(Some(Position { revision, after: Some(after) }))
-            }
-            _ => bad("the continue token is not valid"),
-        },
+        revision if revision > latest => Err(Reason::BadRequest.because("the continue token is not from this cluster")),
+        revision => {
+            let after = Key { resource: query.resource.clone(), ..token.after.clone() };
+            Ok(Some(Position { revision, after: Some(after) }))
+        }
     }
 }
 
-fn expired(error: &berth_store::Error, after: Option<Key>) -> Result<Response, Status> {
-    let Some(after) = after else { return Err(Reason::Expired.because(error.to_string())) };
+fn expired(token: Option<Token>) -> Response {
     let message = "the continue token is too old for a consistent list; start again, \
                    or go on in the latest state with the token in this answer";
     let mut status = Reason::Expired.because(message).to_value();
-    status["metadata"].set("continue", token(LATEST, &after));
-    Ok(response::with_code(StatusCode::GONE, response::json(&status)))
-}
-
-fn token(revision: Revision, last: &Key) -> String {
-    BASE64_URL_SAFE_NO_PAD.encode(format!("{revision}/{}/{}", last.namespace, last.name))
-}
-
-fn read_token(token: &str, query: &Query) -> Option<(Revision, Key)> {
-    let text = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(token).ok()?).ok()?;
-    let (revision, key) = text.split_once('/')?;
-    let (namespace, name) = key.split_once('/')?;
-    Some((revision.parse().ok()?, Key::new(query.resource.clone(), namespace, name)))
+    status["metadata"].set("continue", token.map(|token| Token { snapshot: None, ..token }.to_string()));
+    response::with_code(StatusCode::GONE, response::json(&status))
 }

@@ -113,7 +113,9 @@ impl<'a> Schemas<'a> {
         let (name, mut schema, mut properties) = (name_of(message), json!({"type": "object"}), json!({}));
         for field in message.fields() {
             properties.set(field.name, self.field(message, field));
-            if field.required {
+            // `k8s-openapi` calls the name in a local reference required, but it may be left out.
+            let is_reference = field.numbers.len() > 1 || message.name.ends_with(".LocalObjectReference");
+            if field.required && !(is_reference && field.name == "name") {
                 schema.push_to("required", field.name);
             }
         }

@@ -101,7 +101,7 @@ fn fields_are_written_in_order_and_inlined_structs_once() {
 #[test]
 #[ignore = "needs BERTH_WIRE_SAMPLES"]
 fn samples_match_in_both_directions() {
-    let mut matched = 0;
+    let (mut matched, mut different) = (0, Vec::new());
     for entry in std::fs::read_dir(std::env::var("BERTH_WIRE_SAMPLES").unwrap()).unwrap() {
         let path = entry.unwrap().path();
         if path.extension().is_none_or(|extension| extension != "pb") {
@@ -113,13 +113,16 @@ fn samples_match_in_both_directions() {
             println!("not in the table: {}", path.display());
             continue;
         };
-        assert!(encode(&sample, message) == bytes, "encoding {}", path.display());
+        let is_encoded_alike = encode(&sample, message) == bytes;
         let mut decoded = decode(&bytes, message).unwrap();
         // Not every sample value is legal, so both sides are conformed only as far as they can be.
         let _ = (schema::conform(&mut decoded, message), schema::conform(&mut sample, message));
-        assert_eq!(decoded, sample, "decoding {}", path.display());
-        matched += 1;
+        if is_encoded_alike && decoded == sample {
+            matched += 1;
+        } else {
+            different.push(format!("{}: encoded alike: {is_encoded_alike}; decoded: {decoded}", path.display()));
+        }
     }
     println!("{matched} samples match");
-    assert!(matched > 0);
+    assert!(matched > 0 && different.is_empty(), "{}", different.join("\n"));
 }

@@ -71,6 +71,19 @@ fn a_client_that_sends_too_much_hears_why() {
 }
 
 #[test]
+fn a_small_body_cannot_make_a_huge_tree() {
+    let cluster = Cluster::control_plane();
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": vec![json!({}); 100_001]}});
+    let binary = berth_api::codec::protobuf::encode(&pod, berth_api::schema::of_kind("v1", "Pod").unwrap());
+    let text = pod.to_string().into_bytes();
+    for (content_type, body) in [("application/json", &text), (PROTOBUF, &binary)] {
+        let (code, status) = cluster.raw("POST", PODS, &[("Content-Type", content_type)], body);
+        assert!(code == 400 && status["message"].text().contains("more than 100000"), "{content_type}: {status}");
+    }
+    cluster.create(CONFIG_MAPS, json!({"metadata": {"name": "quoted"}, "data": {"a": "\"[{".repeat(200_000)}}));
+}
+
+#[test]
 fn too_many_writes_are_told_to_retry_and_hold_up_no_reader() {
     let cluster = Cluster::control_plane();
     let dial = dialer(&cluster);
