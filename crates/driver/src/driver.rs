@@ -123,9 +123,6 @@ impl Driver {
             let retry_at = now.plus_millis((FIRST_RETRY_MILLIS << (entry.failures - 1).min(20)).min(LAST_RETRY_MILLIS));
             let wake_at = entry.wake_at.filter(|time| *time > now).map_or(retry_at, |time| time.min(retry_at));
             self.set_timer(&ticket, Some(wake_at));
-            let mut due = Vec::new();
-            self.deciders[ticket.decider].failed(&ticket.key, &mut due);
-            due.into_iter().for_each(|key| self.mark_due(Ticket { decider: ticket.decider, key }));
         }
         self.awaiting_view.insert((outcome.revision, ticket));
         self.release_confirmed();
@@ -174,6 +171,12 @@ impl Driver {
         while self.awaiting_view.first().is_some_and(|(revision, _)| *revision <= self.view.revision())
             && let Some((_, ticket)) = self.awaiting_view.pop_first()
         {
+            // Not before now, since the write may have landed after all, and only the view can tell.
+            if self.entries.get(&ticket).is_some_and(|entry| entry.failures > 0) {
+                let mut due = Vec::new();
+                self.deciders[ticket.decider].failed(&ticket.key, &mut due);
+                due.into_iter().for_each(|key| self.mark_due(Ticket { decider: ticket.decider, key }));
+            }
             match self.entries.get_mut(&ticket).map(|entry| std::mem::take(&mut entry.stage)) {
                 Some(Stage::Busy { due_again: true }) => self.mark_due(ticket),
                 _ => self.forget_if_idle(&ticket),

@@ -23,6 +23,8 @@ struct Worker {
     is_publishing: bool,
     /// The last status sent, and the revision that it was meant to replace. Sending it again would change nothing.
     last_sent: Option<(Revision, Value)>,
+    /// A revision that a write found outdated. Any other write based on it would fail too.
+    outdated: Option<Revision>,
 }
 
 enum Done {
@@ -38,7 +40,16 @@ pub async fn run(agent: Arc<Agent>, mut updates: watch::Receiver<Arc<Object>>) {
     };
     let saved = agent.records.load(&object.uid);
     let life = saved.clone().unwrap_or_else(|| Life::new(&pod, &agent.machine, agent.clock.now()));
-    let mut worker = Worker { agent, pod, life, saved, tasks: JoinSet::new(), is_publishing: false, last_sent: None };
+    let mut worker = Worker {
+        agent,
+        pod,
+        life,
+        saved,
+        tasks: JoinSet::new(),
+        is_publishing: false,
+        last_sent: None,
+        outdated: None,
+    };
     let mut step = worker.adopt().await;
     loop {
         worker.life.step(&worker.pod, worker.agent.clock.now(), &mut step);
@@ -98,7 +109,7 @@ impl Worker {
                 match outcome {
                     Ok(object) => object.into_iter().for_each(|object| self.set_pod(object, false)),
                     // The change that won is on its way through the watch.
-                    Err(status) if status.is_race() => {}
+                    Err(status) if status.is_race() => self.outdated = self.last_sent.take().map(|(at, _)| at),
                     Err(_) => self.last_sent = None,
                 }
             }
@@ -125,7 +136,7 @@ impl Worker {
 
     /// The final status goes out before the pod is released. Neither waits for the sandbox to be cleaned up.
     fn publish(&mut self) {
-        if self.is_publishing || self.pod.is_gone {
+        if self.is_publishing || self.pod.is_gone || self.outdated == Some(self.pod.object.revision) {
             return;
         }
         let (agent, object) = (self.agent.clone(), &self.pod.object);
