@@ -47,11 +47,12 @@ pub async fn serve(server: Server, listener: TcpListener, tls: rustls::ServerCon
 
 async fn connection(server: Arc<Server>, acceptor: TlsAcceptor, stream: TcpStream) {
     drop(stream.set_nodelay(true));
+    let address = stream.peer_addr().ok().map(|address| address.ip());
     let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(Lingering::new(stream))).await else {
         return;
     };
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-    let peer = Arc::new(Peer::new(certificate.map(AsRef::as_ref)));
+    let peer = Arc::new(Peer::new(address, certificate.map(AsRef::as_ref)));
     let hang_up = HangUp::default();
     let service = service_fn(|mut request: hyper::Request<Incoming>| {
         request.extensions_mut().insert(hang_up.clone());

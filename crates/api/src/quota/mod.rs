@@ -9,10 +9,6 @@ use crate::resource::*;
 use crate::{JsonExt, Quantity, Requirement};
 pub use amounts::Usage;
 
-/// The finalizers that keep a claim, and a volume, for as long as it is in use.
-pub const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
-pub const VOLUME_PROTECTION: &str = "kubernetes.io/pv-protection";
-
 /// These are counted under their bare name, as well as under `count/NAME`.
 const COUNTED_BY_NAME: [&str; 6] =
     [CONFIG_MAPS, PERSISTENT_VOLUME_CLAIMS, REPLICATION_CONTROLLERS, RESOURCE_QUOTAS, SECRETS, SERVICES];
@@ -30,6 +26,16 @@ pub fn resource_behind(name: &str) -> &str {
         _ if name == "requests.storage" || name.contains(STORAGE_CLASS_INFIX) => PERSISTENT_VOLUME_CLAIMS,
         _ if name.ends_with(DEVICE_CLASS_SUFFIX) => RESOURCE_CLAIMS,
         _ => name.strip_prefix("count/").unwrap_or(PODS),
+    }
+}
+
+/// The finalizer that keeps an object of `resource` for as long as it is in use.
+pub fn protection(resource: &str) -> Option<&'static str> {
+    match resource {
+        PERSISTENT_VOLUME_CLAIMS => Some("kubernetes.io/pvc-protection"),
+        PERSISTENT_VOLUMES => Some("kubernetes.io/pv-protection"),
+        VOLUME_ATTRIBUTES_CLASSES => Some("kubernetes.io/vac-protection"),
+        _ => None,
     }
 }
 

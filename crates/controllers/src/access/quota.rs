@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use berth_api::quota::{self, Usage};
-use berth_api::resource::RESOURCE_QUOTAS;
+use berth_api::resource::{PODS, RESOURCE_QUOTAS};
 use berth_api::{Change, JsonExt, Key, Object, Quantity, Time, Write};
 use berth_view::{Context, Decider, Decision, Delta, View};
 use serde_json::Value;
@@ -26,6 +26,9 @@ struct Ledger {
     resources: BTreeSet<String>,
     /// What the objects in the view use. `None` until they are counted.
     counted: Option<Usage>,
+    counted_at: Time,
+    /// When a pod that has not gone by then stops counting.
+    recount_at: Option<Time>,
     /// Oldest first, each with the time at which it lapses once that is known.
     reserved: VecDeque<(Usage, Option<Time>)>,
 }
@@ -49,7 +52,8 @@ impl Ledger {
         let before = change.previous.as_ref().map(|object| self.usage_of(object)).unwrap_or_default();
         let after = if change.removed { Usage::default() } else { self.usage_of(&change.object) };
         let (mut arrived, left) = (after.beyond(&before), before.beyond(&after));
-        let matters = !arrived.is_empty() || !left.is_empty();
+        let is_due_sooner = !change.removed && self.expect_overdue(&change.object);
+        let matters = is_due_sooner || !arrived.is_empty() || !left.is_empty();
         if let Some(counted) = &mut self.counted {
             counted.add(&arrived);
             *counted = counted.beyond(&left);
@@ -62,17 +66,38 @@ impl Ledger {
     }
 
     fn usage_of(&self, object: &Object) -> Usage {
-        let (resource, object) = (&object.key.resource, object.value());
+        let is_overdue = overdue_at(object).is_some_and(|time| time <= self.counted_at);
+        let (resource, mut object) = (&object.key.resource, object.value());
+        if is_overdue {
+            object["status"].set("phase", "Failed");
+        }
         let applies = quota::in_scope(&self.spec, resource, &object);
         quota::usage(resource, &object).only(|name| applies && self.spec["hard"].get(name).is_some())
     }
 
-    fn count(&self, view: &View, namespace: &str) -> Usage {
+    /// Returns whether this brings the next count forward.
+    fn expect_overdue(&mut self, object: &Object) -> bool {
+        let time = overdue_at(object).filter(|time| *time > self.counted_at);
+        let sooner = time.filter(|time| self.recount_at.is_none_or(|planned| *time < planned));
+        self.recount_at = sooner.or(self.recount_at);
+        sooner.is_some()
+    }
+
+    fn count(&mut self, view: &View, namespace: &str, now: Time) -> Usage {
+        (self.counted_at, self.recount_at) = (now, None);
         let mut total = Usage::default();
-        let objects = self.resources.iter().flat_map(|resource| view.list(resource, namespace));
-        objects.for_each(|object| total.add(&self.usage_of(object)));
+        for object in self.resources.clone().iter().flat_map(|resource| view.list(resource, namespace)) {
+            total.add(&self.usage_of(object));
+            self.expect_overdue(object);
+        }
         total
     }
+}
+
+/// A deleted pod on a lost node can stay for ever, and must not keep its replacement out.
+fn overdue_at(object: &Object) -> Option<Time> {
+    let deadline = object.deletion.filter(|_| object.key.resource == PODS)?;
+    Some(deadline.plus_seconds(object.value()["metadata"]["deletionGracePeriodSeconds"].int()).end_of_second())
 }
 
 impl Decider for Quotas {
@@ -99,7 +124,9 @@ impl Decider for Quotas {
     fn decide(&mut self, key: &Key, context: &mut Context) -> Decision {
         let mut decision = Decision::default();
         let (Some(object), Some(ledger)) = (context.view.get(key), self.ledgers.get_mut(key)) else { return decision };
-        let counted = ledger.counted.take().unwrap_or_else(|| ledger.count(context.view, &key.namespace));
+        let counted = ledger.counted.take().filter(|_| ledger.recount_at.is_none_or(|time| time > context.now));
+        let counted = counted.unwrap_or_else(|| ledger.count(context.view, &key.namespace, context.now));
+        decision.wake_at = ledger.recount_at;
         let counted = ledger.counted.insert(counted);
 
         let mut promised = counted.clone();

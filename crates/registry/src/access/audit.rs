@@ -20,7 +20,7 @@ impl Registry {
         let Some(auditor) = self.access.auditor.get() else { return };
         let mut event = json!({
             "kind": "Event", "apiVersion": "audit.k8s.io/v1", "level": "Metadata", "stage": "ResponseComplete",
-            "auditID": self.unique_id(), "requestURI": "", "verb": act.verb, "user": user.info(),
+            "auditID": self.new_uid(), "requestURI": "", "verb": act.verb, "user": user.info(),
             "requestReceivedTimestamp": received.precise(), "stageTimestamp": self.clock.now().precise(),
         });
         let Act { group, resource, subresource, namespace, name, .. } = *act;

@@ -42,10 +42,6 @@ impl Registry {
     pub fn signer(&self) -> Option<&Arc<dyn Signer>> {
         self.access.signer.get()
     }
-
-    fn unique_id(&self) -> String {
-        format!("{:032x}", self.rng.lock().u128(..))
-    }
 }
 
 pub(crate) fn strategy(kind: &Kind) -> Option<Arc<dyn Strategy>> {

@@ -11,6 +11,7 @@ use crate::validate::{Field, Problems};
 impl Call<'_> {
     pub fn review(&mut self, mut review: Value) -> Result<Written, Status> {
         self.accept(&mut review)?;
+        self.key.name = review["metadata"]["name"].text().into();
         let (asker, spec) = (&self.options.user, Field::root(&review).at("spec"));
         let status = match self.kind.resource.as_str() {
             SELF_SUBJECT_REVIEWS => json!({"userInfo": asker.info()}),
@@ -62,6 +63,9 @@ impl Call<'_> {
                 .invalid(&resource, "exactly one of nonResourceAttributes or resourceAttributes must be specified"),
             (false, false) => problems.invalid(&path, "cannot be specified in combination with resourceAttributes"),
             _ => {}
+        }
+        if !self.key.name.is_empty() {
+            problems.invalid(&Field::root(&Value::Null).at("metadata"), "must be empty");
         }
         if user.name.is_empty() && user.groups.is_empty() {
             problems.invalid(&spec.at("user"), "at least one of user or group must be specified");

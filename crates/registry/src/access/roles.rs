@@ -57,7 +57,12 @@ impl Strategy for Role {
     }
 
     fn columns(&self) -> &[Column] {
-        const { &[Column::NAME, Column::new("Created At", |role, _| role["metadata"]["creationTimestamp"].clone())] }
+        const {
+            &[
+                Column::NAME,
+                Column::new("Created At", |role, _| role["metadata"]["creationTimestamp"].clone()).declared_as("date"),
+            ]
+        }
     }
 }
 

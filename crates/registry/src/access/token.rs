@@ -42,7 +42,7 @@ impl Call<'_> {
         binding.set("serviceaccount", json!({"name": self.key.name, "uid": account.uid}));
         let claims = json!({
             "iss": ISSUER, "sub": User::service_account(&self.key.namespace, &self.key.name).name,
-            "aud": request["spec"]["audiences"], "jti": self.registry.unique_id(), "kubernetes.io": binding,
+            "aud": request["spec"]["audiences"], "jti": self.registry.new_uid(), "kubernetes.io": binding,
             "iat": self.now.millis() / 1000, "nbf": self.now.millis() / 1000, "exp": expiry.millis() / 1000,
         });
         let signer =

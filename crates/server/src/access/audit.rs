@@ -14,6 +14,7 @@ use hyper::header::{HeaderValue, USER_AGENT};
 use parking_lot::Mutex;
 use serde_json::json;
 
+use super::Peer;
 use crate::request::Request;
 
 pub fn open_audit_log(path: &Path) -> std::io::Result<Auditor> {
@@ -28,6 +29,7 @@ pub fn open_audit_log(path: &Path) -> std::io::Result<Auditor> {
 /// It is recorded when dropped, so that a client cannot keep a request out of the log by hanging up.
 pub struct Entry<'a> {
     registry: &'a Registry,
+    peer: &'a Peer,
     act: Act<'a>,
     uri: Uri,
     agent: Option<HeaderValue>,
@@ -39,10 +41,21 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    pub fn new(registry: &'a Registry, request: &Request, act: Act<'a>) -> Self {
+    pub fn new(registry: &'a Registry, peer: &'a Peer, request: &Request, act: Act<'a>) -> Self {
         let (uri, agent) = (request.head.uri.clone(), request.head.headers.get(USER_AGENT).cloned());
         let received = registry.clock().now();
-        Self { registry, act, uri, agent, received, caller: None, impersonated: None, is_allowed: false, code: None }
+        Self {
+            registry,
+            peer,
+            act,
+            uri,
+            agent,
+            received,
+            caller: None,
+            impersonated: None,
+            is_allowed: false,
+            code: None,
+        }
     }
 }
 
@@ -54,6 +67,7 @@ impl Drop for Entry<'_> {
                 event.set("stage", "ResponseStarted");
             }
             event.set("requestURI", self.uri.path_and_query().map(|uri| uri.as_str()));
+            event.set("sourceIPs", self.peer.address.map(|address| vec![address.to_string()]));
             event.set("userAgent", self.agent.as_ref().and_then(|agent| agent.to_str().ok()));
             event.set("impersonatedUser", self.impersonated.as_ref().map(|user| user.info()));
             event.set("responseStatus", self.code.map(|code| json!({"metadata": {}, "code": code})));

@@ -1,5 +1,6 @@
 //! Authentication, by client certificate or by bearer token.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use berth_api::{Reason, Status, Time, User};
@@ -11,11 +12,15 @@ use x509_parser::prelude::{FromDer, X509Certificate};
 
 use crate::request::Request;
 
-/// What TLS has verified about a connection: its user, and when their certificate expires.
-pub struct Peer(Option<(Arc<User>, Time)>);
+/// The other end of a connection.
+pub struct Peer {
+    pub(super) address: Option<IpAddr>,
+    /// The user that TLS has verified, and when their certificate expires.
+    certified: Option<(Arc<User>, Time)>,
+}
 
 impl Peer {
-    pub fn new(certificate: Option<&[u8]>) -> Self {
+    pub fn new(address: Option<IpAddr>, certificate: Option<&[u8]>) -> Self {
         let read = |der| {
             let (_, certificate) = X509Certificate::from_der(der).ok()?;
             let subject = certificate.subject();
@@ -35,7 +40,7 @@ impl Peer {
                 Time::default().plus_seconds(certificate.validity().not_after.timestamp()),
             ))
         };
-        Self(certificate.and_then(read))
+        Self { address, certified: certificate.and_then(read) }
     }
 
     /// A request with no credentials is anonymous; one with bad credentials is refused.
@@ -44,7 +49,7 @@ impl Peer {
             tracing::debug!("a request is not authenticated: {why}");
             Reason::Unauthorized.because("Unauthorized")
         };
-        match (&self.0, request.header(AUTHORIZATION).trim().split_once(' ')) {
+        match (&self.certified, request.header(AUTHORIZATION).trim().split_once(' ')) {
             (Some((user, expiry)), _) if registry.clock().now() <= *expiry => Ok(user.clone()),
             (Some(_), _) => Err(refuse("the certificate has expired")),
             (None, Some((scheme, token))) if scheme.eq_ignore_ascii_case("bearer") => {

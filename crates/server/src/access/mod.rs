@@ -26,7 +26,7 @@ const KEYS_PATH: &str = "/openid/v1/jwks";
 pub async fn guard(server: &Arc<Server>, peer: &Peer, mut request: Request) -> Result<Response, Status> {
     let (registry, intent) = (&server.registry, Intent::of(&server.registry.kinds(), &request));
     let act = intent.act();
-    let mut entry = Entry::new(registry, &request, act);
+    let mut entry = Entry::new(registry, peer, &request, act);
     let outcome = async {
         let caller = entry.caller.insert(peer.user(registry, &request)?);
         entry.impersonated = impersonation::assume(registry, caller, &request.head.headers)?.map(Arc::new);

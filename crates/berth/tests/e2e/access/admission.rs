@@ -84,6 +84,22 @@ fn a_claim_gets_the_default_class_and_outlives_its_pods() {
 }
 
 #[test]
+fn an_attributes_class_outlives_the_claims_that_name_it() {
+    let (cluster, classes) = (Cluster::control_plane(), "/apis/storage.k8s.io/v1/volumeattributesclasses");
+    let class = json!({"driverName": "example.com", "parameters": {"speed": "high"}});
+    let [used, unused] = ["used", "unused"].map(|name| cluster.create(classes, with(name, class.clone())));
+    let mut user = claim("user", "1Gi");
+    user["spec"].set("volumeAttributesClassName", "used");
+    let user = cluster.create(CLAIMS, user);
+    cluster.delete(&used);
+    cluster.delete(&unused);
+    cluster.wait_gone(&unused);
+    assert!(cluster.exists(&used));
+    cluster.delete(&user);
+    cluster.wait_gone(&used);
+}
+
+#[test]
 fn pod_security_refuses_pods_and_warns_of_workloads_and_of_old_pods() {
     let log = tempfile::NamedTempFile::new().unwrap();
     let cluster = Cluster::start(&["--no-node", "--audit-log", log.path().to_str().unwrap()]);

@@ -56,6 +56,18 @@ fn pods_in_scope_are_charged_until_they_end() {
 }
 
 #[test]
+fn a_deleted_pod_that_never_goes_stops_counting() {
+    let cluster = Cluster::control_plane();
+    cluster.add_node("a");
+    let quota = add_quota(&cluster, json!({"hard": {"pods": "1"}}));
+    let stuck = cluster.create(PODS, pod("stuck", spec(json!({}), json!({"nodeName": "a"}))));
+    assert_refused(cluster.call("POST", PODS, &pod("next", plain_spec())), 403, "exceeded quota");
+    cluster.delete(&format!("{stuck}?gracePeriodSeconds=1"));
+    cluster.wait(&quota, "is free", |quota| quota["status"]["used"]["pods"] == "0");
+    assert!(cluster.exists(&stuck));
+}
+
+#[test]
 fn custom_resources_are_counted_and_a_lost_reservation_is_given_back() {
     let cluster = Cluster::control_plane();
     let version =

@@ -121,6 +121,7 @@ fn each_part_of_an_assumed_identity_needs_permission_and_is_audited() {
     );
     assert_eq!(last["objectRef"], json!({"resource": "secrets", "namespace": "default"}));
     assert_eq!(last["responseStatus"]["code"], 403);
+    assert_eq!(last["sourceIPs"], json!(["127.0.0.1"]));
     assert!(!text.contains(token.text()));
 }
 

@@ -1,9 +1,15 @@
 //! Service-account tokens.
 
 use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
+use berth_api::{Client, Clock, Key, Reply, Time, Write, resource};
+use berth_registry::Registry;
+use berth_registry::access::ISSUER;
+use berth_server::{Authority, Keys};
 
 use super::*;
 
@@ -86,4 +92,25 @@ fn a_token_secret_is_filled_in_and_goes_with_its_account() {
     assert_eq!(robot.code("/apis"), 401);
     cluster.delete(&account);
     cluster.wait_gone(&second);
+}
+
+#[tokio::test]
+async fn a_token_can_be_issued_in_process_and_expires() {
+    let millis = Arc::new(AtomicI64::new(1_000_000_000));
+    let hand = millis.clone();
+    let clock = Clock::new(move || Time::from_millis(hand.load(Ordering::Relaxed)));
+    let authority = Authority::from_pem(&Authority::generate(clock.now()).unwrap()).unwrap();
+    let registry = Registry::new(berth_store::Store::in_memory(), clock, 1);
+    registry.sign_with(Arc::new(Keys::new(&Keys::generate().unwrap(), Arc::new(authority)).unwrap()));
+    registry.bootstrap().await.unwrap();
+    let account = Key::new(resource::SERVICE_ACCOUNTS, "default", "robot");
+    registry.write(Write::create(account.clone(), json!({}))).await.unwrap();
+
+    let request = Write::create(account, json!({"spec": {"expirationSeconds": 600}})).through("token");
+    let Reply::Other(answer) = registry.write(request).await.unwrap().reply else { panic!("no TokenRequest") };
+    let is_valid_after = |passed| {
+        millis.fetch_add(passed, Ordering::Relaxed);
+        registry.authenticate(answer["status"]["token"].text(), &[ISSUER]).is_ok()
+    };
+    assert_eq!([599_000, 1000].map(is_valid_after), [true, false]);
 }

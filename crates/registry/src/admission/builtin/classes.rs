@@ -30,9 +30,11 @@ fn default_of(call: &Call, resource: &str, marks: &[&str]) -> Option<String> {
     marked.min_by_key(|class| Reverse(class.created)).map(|class| class.key.name.to_string())
 }
 
-pub fn protect(object: &mut Value, finalizer: &str) {
+pub fn protect(call: &Call, object: &mut Value) {
     let metadata = &mut object["metadata"];
-    if !metadata["finalizers"].items().iter().any(|name| name == finalizer) {
+    if let Some(finalizer) = quota::protection(&call.key.resource)
+        && !metadata["finalizers"].items().iter().any(|name| name == finalizer)
+    {
         metadata.push_to("finalizers", finalizer);
     }
 }

@@ -10,7 +10,6 @@ mod scheduling;
 
 use std::sync::Arc;
 
-use berth_api::quota::{CLAIM_PROTECTION, VOLUME_PROTECTION};
 use berth_api::resource::*;
 use berth_api::{JsonExt, Object, Query, Status};
 use serde_json::Value;
@@ -38,9 +37,9 @@ pub fn mutate(call: &mut Call, operation: Operation, object: &mut Value, old: Op
         (PODS, "", Update) => old.into_iter().for_each(|old| scheduling::keep_priority(object, old)),
         (PERSISTENT_VOLUME_CLAIMS, "", Create) => {
             classes::default_storage_class(call, object);
-            classes::protect(object, CLAIM_PROTECTION);
+            classes::protect(call, object);
         }
-        (PERSISTENT_VOLUMES, "", Create) => classes::protect(object, VOLUME_PROTECTION),
+        (PERSISTENT_VOLUMES | VOLUME_ATTRIBUTES_CLASSES, "", Create) => classes::protect(call, object),
         (INGRESSES, "", Create) => classes::default_ingress_class(call, object),
         (SIGNING_REQUESTS, "", Create) => access::record_requester(call, object),
         _ => {}
