@@ -62,8 +62,16 @@ impl Call<'_> {
         self.validate(&object, None)?;
         self.approve(Operation::Create, &object, None).await?;
         managers.write_into(&mut object)?;
-        let created = self.commit(None, &object, false).await?.ok_or_else(|| Status::already_exists(&self.key))?;
+        let created = self.commit(None, &object, false).await?.ok_or_else(|| self.name_is_taken())?;
         Ok(Written { created: true, ..self.written(created) })
+    }
+
+    fn name_is_taken(&self) -> Status {
+        let mut status = Status::already_exists(&self.key);
+        if self.registry.store.get(&self.key).is_some_and(|holder| holder.is_deleting()) {
+            status.message.insert_str(0, "object is being deleted: ");
+        }
+        status
     }
 }
 

@@ -47,7 +47,13 @@ impl Call<'_> {
 
     pub fn check_preconditions(&self, object: &Object, options: &DeleteOptions) -> Result<(), Status> {
         self.check_uid(object, options.preconditions.uid.as_deref().unwrap_or_default())?;
-        self.check_revision(object, options.preconditions.resource_version.as_deref().unwrap_or_default())
+        match &options.preconditions.resource_version {
+            Some(wanted) if *wanted != object.revision.to_string() => {
+                let why = format!("the precondition is resourceVersion {wanted}, but it is now {}", object.revision);
+                Err(Status::conflict(&self.key, why))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Whether deletion was asked for and nothing holds the object any longer.

@@ -37,6 +37,7 @@ impl Call<'_> {
         }
         let warnings = std::mem::take(&mut self.warnings);
         self.update(|call, current, old| {
+            call.check_uid(current, body["metadata"]["uid"].text())?;
             call.require_revision(&body)?;
             call.warnings.clone_from(&warnings);
             call.revise(body.clone(), current, old)
@@ -66,19 +67,23 @@ impl Call<'_> {
                 _ => old.clone(),
             };
             patch.apply(&mut body, call.kind.schema_of(call.subresource))?;
-            call.accept(&mut body).map_err(|status| call.blame_patch(&body, status))?;
+            call.check_patched_name(&body)?;
+            call.accept(&mut body).map_err(|status| {
+                let cause = Cause { reason: "FieldValueInvalid", field: "patch".into(), message: status.message };
+                Status::invalid(&call.kind, &call.key.name, vec![cause])
+            })?;
             call.revise(body, current, old)
         })
         .await
     }
 
-    /// A patch that makes the object unreadable is invalid. One that renames it was sent to the wrong place.
-    fn blame_patch(&self, patched: &Value, status: Status) -> Status {
-        if patched["metadata"]["name"].as_str().is_some_and(|name| name != self.key.name) {
-            return status;
+    fn check_patched_name(&self, patched: &Value) -> Result<(), Status> {
+        let (name, namespace) = (patched["metadata"]["name"].text(), patched["metadata"]["namespace"].text());
+        let moves = self.kind.namespaced && !namespace.is_empty() && namespace != self.key.namespace;
+        if moves || name != self.key.name {
+            return Err(Reason::BadRequest.because("a patch cannot change metadata.name or metadata.namespace"));
         }
-        let cause = Cause { reason: "FieldValueInvalid", field: "patch".into(), message: status.message };
-        Status::invalid(&self.kind, &self.key.name, vec![cause])
+        Ok(())
     }
 
     fn require_revision(&self, body: &Value) -> Result<(), Status> {
@@ -90,14 +95,20 @@ impl Call<'_> {
         self.refuse(problems, &self.key.name)
     }
 
-    pub fn check_guards(&self, current: &Object, body: &Value) -> Result<(), Status> {
-        self.check_uid(current, body["metadata"]["uid"].text())?;
-        self.check_revision(current, body["metadata"]["resourceVersion"].text())
+    pub fn check_guards(&self, body: &Value, current: &Object, old: &Value) -> Result<(), Status> {
+        self.check_revision(current, body["metadata"]["resourceVersion"].text())?;
+        let mut problems = Problems::default();
+        for name in ["uid", "deletionTimestamp", "deletionGracePeriodSeconds"] {
+            let given = Field::root(body).at("metadata").present(name);
+            let is_overruled = name == "deletionTimestamp" && current.is_deleting();
+            given.filter(|_| !is_overruled).inspect(|given| problems.immutable(given, &old["metadata"][name]));
+        }
+        self.refuse(problems, &self.key.name)
     }
 
     /// What an accepted `body` makes of the object and of its managers.
     fn revise(&self, mut body: Value, current: &Object, old: &Value) -> Result<(Value, Managers), Status> {
-        self.check_guards(current, &body)?;
+        self.check_guards(&body, current, old)?;
         let given = body["metadata"].unset("managedFields");
         let mut new = self.allowed_part(body, old);
         self.strategy.default(&mut new);

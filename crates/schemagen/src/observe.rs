@@ -16,6 +16,9 @@ const OPTION_TYPES: [&str; 2] =
 /// A message, one of its fields, and the flag that it earned.
 type Finding = (String, String, &'static str);
 
+/// Overrules an OpenAPI default of zero.
+const OMITTED: &str = "omitted";
+
 pub fn annotate(types: &mut Types) -> Result<()> {
     let mut findings = from_openapi()?;
     for (name, message) in types.iter() {
@@ -31,7 +34,10 @@ pub fn annotate(types: &mut Types) -> Result<()> {
     }
     for (message, name, flag) in findings {
         if let Some(field) = types.get_mut(&message).and_then(|m| m.fields.iter_mut().find(|f| f.name == name)) {
-            field.flags.insert(flag.into());
+            match flag {
+                OMITTED => field.flags.remove("always"),
+                flag => field.flags.insert(flag.into()),
+            };
         }
     }
     Ok(())
@@ -114,7 +120,10 @@ fn round_trip(resource: &Resource, mut object: Value) -> Result<Value> {
 
 fn compare(types: &Types, name: &str, echo: &Value, findings: &mut Vec<Finding>) {
     for field in &types[name].fields {
-        let Some(value) = echo.get(&field.name) else { continue };
+        let Some(value) = echo.get(&field.name) else {
+            findings.extend(zero(&field.shape).map(|_| (name.to_owned(), field.name.clone(), OMITTED)));
+            continue;
+        };
         let inner = field.shape.trim_start_matches(['[', ']', '{', '}']);
         let unsent_zero = match field.shape.as_str() {
             "time" | "microtime" => value.is_null(),

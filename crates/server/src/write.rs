@@ -2,7 +2,7 @@
 
 use berth_api::codec::yaml;
 use berth_api::schema::{self, Message};
-use berth_api::{Action, Cause, DeleteOptions, JsonExt, Patch, Reason, Status, Write};
+use berth_api::{Action, Cause, DeleteOptions, JsonExt, Patch, Reason, Reply, Status, Write};
 use berth_registry::{Options, UnknownFields};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
@@ -26,8 +26,13 @@ pub async fn write(server: &Server, target: Target, mut request: Request) -> Res
         "PATCH" => patch(&mut request, schema, repeats).await?,
         _ => Action::Delete(delete_options(&mut request).await?),
     };
+    let is_old_cascade = matches!(&action, Action::Delete(asked) if asked.orphan_dependents == Some(false));
     let write = Write { key: target.key, subresource: target.subresource, action };
-    Ok(response::written(&server.registry.submit(write, options).await?))
+    let written = server.registry.submit(write, options).await?;
+    // Only clients that ask in this old way are told by the code that the object is still there.
+    let lingers = is_old_cascade && matches!(&written.reply, Reply::Object(it) if !it.finalizers.is_empty());
+    let response = response::written(&written);
+    Ok(if lingers { response::with_code(hyper::StatusCode::ACCEPTED, response) } else { response })
 }
 
 /// The top-level `bindings`, an older path to a pod's `binding`.

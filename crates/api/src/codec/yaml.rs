@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::{Map, Value, json};
 
@@ -65,7 +66,8 @@ pub fn each_document(bytes: &[u8]) -> Vec<Result<Value, String>> {
 
 fn read(text: &str, lines_before: usize) -> Result<Contents, String> {
     // JSON allows tabs and escapes that YAML does not.
-    if let Ok(documents) = serde_json::Deserializer::from_str(text).into_iter().collect() {
+    if let Ok(mut documents) = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<_>, _>>() {
+        documents.iter_mut().for_each(round_whole_numbers);
         return Ok(Contents { documents, repeats: repeated_fields(text.as_bytes()) });
     }
     let mut reader = Reader {
@@ -95,6 +97,8 @@ fn to_text(bytes: &[u8]) -> Result<String, &'static str> {
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
     };
+    // Files that were joined each bring their own mark.
+    let text = text.map(|text| text.replace("\n\u{feff}", "\n"));
     text.filter(|text| !text.contains('\0')).ok_or("is not text in UTF-8, or in UTF-16 with a byte order mark")
 }
 
@@ -130,6 +134,10 @@ impl<'a> Reader<'a> {
                 let value = self.anchors.get(&anchor).cloned().ok_or_else(|| self.error("an alias contains itself"))?;
                 self.count_copy(&value, level)?;
                 (0, value)
+            }
+            Event::Scalar(text, _, anchor, Some(tag)) if tag.suffix == "binary" => {
+                let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
+                (anchor, String::from_utf8_lossy(&bytes.map_err(|_| self.error("!!binary must be base64"))?).into())
             }
             Event::Scalar(text, style, anchor, tag) => {
                 let is_string = tag.map_or(style != ScalarStyle::Plain, |tag| tag.suffix == "str");
@@ -218,14 +226,75 @@ fn number(text: &str) -> Option<Value> {
     });
     integer.map(Value::from).or_else(|| {
         let float = format!("{sign}{unsigned}").parse::<f64>().ok().filter(|float| float.is_finite())?;
-        // `replicas: 2.0` is an integer once it is JSON.
-        Some(if float.fract() == 0.0 && float.abs() < 1e15 { json!(float as i64) } else { json!(float) })
+        Some(plainest_number(float))
     })
+}
+
+/// `replicas: 2.0` is an integer by the time that kubectl sends it.
+fn plainest_number(float: f64) -> Value {
+    if float.fract() == 0.0 && float.abs() < 1e15 { json!(float as i64) } else { json!(float) }
+}
+
+fn round_whole_numbers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(round_whole_numbers),
+        Value::Object(entries) => entries.values_mut().for_each(round_whole_numbers),
+        Value::Number(number) if number.is_f64() => *value = plainest_number(number.as_f64().unwrap_or_default()),
+        _ => {}
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use fastrand::Rng;
+
     use super::*;
+    use crate::schema::arbitrary::{for_each_seed, junk};
+
+    const WORDS: [&str; 10] = ["a", "on", "0644", "", "b: c", "# d", "- e", "é\n\t\"", "<<", "*f"];
+
+    /// Writes `value` after a key or a dash, in any of the styles that people mix.
+    fn spell(value: &Value, indent: usize, rng: &mut Rng) -> String {
+        let margin = " ".repeat(indent);
+        let (anchor, end) = (["", " &x"][rng.usize(..2)], ["\n", "  \n", " # note\n", "\n\n"][rng.usize(..4)]);
+        let (deeper, is_block) = (indent + rng.usize(1..5), rng.u8(..4) > 0);
+        let lines: String = match value {
+            Value::Array(items) if is_block => {
+                items.iter().map(|item| format!("{margin}-{}", spell(item, deeper, rng))).collect()
+            }
+            Value::Object(entries) if is_block => {
+                entries.iter().map(|(key, it)| format!("{margin}{}:{}", json!(key), spell(it, deeper, rng))).collect()
+            }
+            _ => String::new(),
+        };
+        match value {
+            Value::Bool(true) => format!(" {}{end}", ["yes", "On", "true"][rng.usize(..3)]),
+            Value::Number(number) if number.is_u64() && rng.bool() => format!(" 0{:o}{end}", value.int()),
+            _ if lines.is_empty() => format!("{anchor} {value}{end}"),
+            _ => format!("{anchor}{end}{lines}"),
+        }
+    }
+
+    #[test]
+    fn a_value_reads_back_however_it_is_spelled() {
+        for_each_seed(1000, |rng| {
+            let value = junk(rng, &WORDS, 4);
+            let start = ["", "\u{feff}", "---\n", "%YAML 1.1\n---\n"][rng.usize(..4)];
+            let text = format!("{start}root:{}", spell(&value, 2, rng)).replace('\n', ["\n", "\r\n"][rng.usize(..2)]);
+            assert_eq!(body(text.as_bytes()), Ok((json!({"root": value}), Vec::new())), "{text}");
+        });
+    }
+
+    #[test]
+    fn a_damaged_text_is_read_or_refused_by_line() {
+        for_each_seed(2000, |rng| {
+            let mut text = format!("root:{}", spell(&junk(rng, &WORDS[..7], 4), 2, rng)).into_bytes();
+            for _ in 0..3 {
+                text.insert(rng.usize(..text.len()), rng.choice(*b"[]{}:,-?&*!|>'\"%@#\t\r\n x").unwrap());
+            }
+            assert!(documents(&text).err().is_none_or(|problem| problem.starts_with("line ")));
+        });
+    }
 
     #[test]
     fn scalars_follow_yaml_1_1() {

@@ -23,6 +23,10 @@ pub fn merge(target: &mut Value, patch: &Value, schema: Option<&'static Message>
     };
     if let Some(kept) = patch["$retainKeys"].as_array() {
         let kept: BTreeSet<_> = kept.iter().map(JsonExt::text).collect();
+        let mut given = patch.entries().filter(|(key, value)| !key.starts_with('$') && !value.is_null());
+        if let Some((name, _)) = given.find(|(name, _)| !kept.contains(name.as_str())) {
+            return Err(format!("$retainKeys must list {name:?}, since the patch sets it"));
+        }
         object.retain(|name, _| kept.contains(name.as_str()));
     }
     for (key, value) in patch.entries() {
@@ -45,6 +49,7 @@ pub fn merge(target: &mut Value, patch: &Value, schema: Option<&'static Message>
                 object.remove(name);
                 Ok(())
             }
+            (Value::Object(_), _) if value["$patch"] == "delete" && !object.contains_key(name) => Ok(()),
             (Value::Object(_), _) => {
                 let inner = field
                     .filter(|field| matches!(field.shape, Shape::Message(_)))
@@ -56,6 +61,10 @@ pub fn merge(target: &mut Value, patch: &Value, schema: Option<&'static Message>
                 merge_list(object.entry(name).or_insert(Value::Null), items, order, field)
             }
             _ if key != name => Ok(()),
+            (Value::Array(items), _) => {
+                object.insert(name.into(), items.iter().filter(|item| item.get("$patch").is_none()).cloned().collect());
+                Ok(())
+            }
             _ => {
                 object.insert(name.into(), value.clone());
                 Ok(())
@@ -74,6 +83,7 @@ fn merge_list(target: &mut Value, patch: &[Value], order: Option<&Vec<Value>>, f
         _ => Vec::new(),
     };
     let (directives, patch): (Vec<_>, Vec<_>) = patch.iter().partition(|item| item.get("$patch").is_some());
+    directives.iter().try_for_each(|directive| check_directive(directive, field))?;
     let deleted: BTreeSet<_> = directives.into_iter().filter(|item| item["$patch"] == "delete").map(identity).collect();
     items.retain(|item| !deleted.contains(&identity(item)));
 
@@ -91,11 +101,22 @@ fn merge_list(target: &mut Value, patch: &[Value], order: Option<&Vec<Value>>, f
         }
     }
 
-    let named = order.map_or(patch, |order| order.iter().collect());
+    let named = order.map_or(patch.clone(), |order| order.iter().collect());
     let ranks: BTreeMap<_, _> =
         named.into_iter().enumerate().rev().map(|(rank, item)| (identity(item), rank)).collect();
+    if !ranks.is_empty() && patch.iter().any(|item| !ranks.contains_key(&identity(item))) {
+        return Err("$setElementOrder must list each item of the patch".into());
+    }
     *target = arrange(items, existing, |item| ranks.get(&identity(item)).copied()).into();
     Ok(())
+}
+
+fn check_directive(item: &Value, field: &Field) -> Result<(), String> {
+    match (item["$patch"].text(), field.merge_key) {
+        ("delete", Some(key)) if item.get(key).is_none() => Err(format!("each item needs its merge key {key:?}")),
+        ("delete" | "replace", _) => Ok(()),
+        _ => Err(format!("$patch in a list must be replace or delete, not {}", item["$patch"])),
+    }
 }
 
 /// Items that the patch names take its order. The others stay ahead of the named items that they used to precede.

@@ -190,14 +190,15 @@ pub(super) fn closest_field(message: &'static Message, name: &str) -> Option<&'s
     distances.min().filter(|(distance, _)| *distance <= 2 && *distance < name.len()).map(|(_, name)| name)
 }
 
+/// Long names are cut short, since a message repeats them for each field below.
 impl fmt::Display for Path<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Root => Ok(()),
-            Self::Field(Self::Root, name) => f.write_str(name),
-            Self::Field(parent, name) => write!(f, "{parent}.{name}"),
+            Self::Field(Self::Root, name) => write!(f, "{name:.512}"),
+            Self::Field(parent, name) => write!(f, "{parent}.{name:.512}"),
             Self::Item(parent, index) => write!(f, "{parent}[{index}]"),
-            Self::Entry(parent, key) => write!(f, "{parent}[{key}]"),
+            Self::Entry(parent, key) => write!(f, "{parent}[{key:.512}]"),
         }
     }
 }

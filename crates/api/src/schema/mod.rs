@@ -1,5 +1,7 @@
 //! One table of facts about every built-in type, and the generic code that it drives.
 
+#[cfg(test)]
+pub(crate) mod arbitrary;
 mod conform;
 pub mod fields;
 mod repeats;

@@ -1,5 +1,7 @@
 //! Server-side apply: a manager states all the fields that it cares about, and nothing else.
 
+use std::collections::BTreeMap;
+
 use berth_api::schema::fields::{self, FieldSet, Type};
 use berth_api::{Cause, JsonExt, Object, Reason, Status, Written};
 use serde_json::{Value, json};
@@ -100,7 +102,7 @@ impl Call<'_> {
         } else {
             self.accept(&mut merged)?;
         }
-        self.check_guards(current, &merged)?;
+        self.check_guards(&merged, current, old)?;
         let mut new = if self.subresource == "scale" { merged } else { self.allowed_part(merged, old) };
 
         // Values are compared as they are stored, so an applied zero shows as a removal.
@@ -112,8 +114,8 @@ impl Call<'_> {
         }
         others.release(&taken);
         others.release(&changes.removed);
-        if let Some(earlier) = earlier.filter(|_| taken.is_empty() && changes.removed.is_empty()) {
-            applier.time = earlier.time;
+        if new == *old {
+            applier.time = earlier.and_then(|earlier| earlier.time);
         }
         others.extend(applier);
 
@@ -136,32 +138,26 @@ impl Call<'_> {
     fn refuse_conflicts(&self, others: &Managers, taken: &FieldSet, old: &Value) -> Result<(), Status> {
         let mut contested = taken.clone();
         contested.subtract(&last_applied::inherited(&self.options.field_manager, old, Type::of(&self.kind)));
-        let mut conflicts: Vec<_> = others
-            .iter()
-            .map(|manager| (manager.to_string(), manager.fields.intersection(&contested).paths()))
-            .filter(|(_, paths)| !paths.is_empty())
-            .collect();
-        conflicts.sort();
+        let overlaps = others.iter().map(|manager| (manager.to_string(), manager.fields.intersection(&contested)));
+        let conflicts: BTreeMap<_, _> = overlaps.filter(|(_, fields)| !fields.is_empty()).collect();
         if conflicts.is_empty() { Ok(()) } else { Err(conflict_status(&conflicts)) }
     }
 }
 
 /// kubectl and Helm show these words, and scripts match on them.
-fn conflict_status(conflicts: &[(String, Vec<String>)]) -> Status {
-    let pairs = || conflicts.iter().flat_map(|(manager, paths)| paths.iter().map(move |path| (manager, path)));
-    let message = match pairs().collect::<Vec<_>>()[..] {
-        [(manager, path)] => format!("Apply failed with 1 conflict: conflict with {manager}: {path}"),
-        ref all => {
-            let groups = conflicts.iter().map(|(manager, paths)| {
-                format!("conflicts with {manager}:\n- {}", paths[..paths.len().min(MAX_CONFLICTS)].join("\n- "))
-            });
-            format!("Apply failed with {} conflicts: {}", all.len(), groups.collect::<Vec<_>>().join("\n"))
-        }
+fn conflict_status(by_manager: &BTreeMap<String, FieldSet>) -> Status {
+    let (mut causes, mut lines) = (Vec::new(), Vec::new());
+    for (manager, fields) in by_manager {
+        let paths = fields.paths(MAX_CONFLICTS - causes.len());
+        lines.extend(paths.first().map(|_| format!("conflicts with {manager}:\n- {}", paths.join("\n- "))));
+        let cause =
+            |field| Cause { reason: "FieldManagerConflict", field, message: format!("conflict with {manager}") };
+        causes.extend(paths.into_iter().map(cause));
+    }
+    let count: usize = by_manager.values().map(FieldSet::count).sum();
+    let message = match &causes[..] {
+        [only] => format!("Apply failed with 1 conflict: {}: {}", only.message, only.field),
+        _ => format!("Apply failed with {count} conflicts: {}", lines.join("\n")),
     };
-    let causes = pairs().take(MAX_CONFLICTS).map(|(manager, path)| Cause {
-        reason: "FieldManagerConflict",
-        field: path.clone(),
-        message: format!("conflict with {manager}"),
-    });
-    causes.fold(Reason::Conflict.because(message), Status::with_cause)
+    causes.into_iter().fold(Reason::Conflict.because(message), Status::with_cause)
 }

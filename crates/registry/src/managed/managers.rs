@@ -1,5 +1,6 @@
 //! The entries of `metadata.managedFields`.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use berth_api::codec::MAX_DEPTH;
@@ -81,10 +82,10 @@ impl Managers {
 
     /// Whether the same managers own the same fields, whenever they wrote them.
     pub fn owns_as(&self, other: &Self) -> bool {
-        let same = |a: &Manager, b: &Manager| {
-            a.identity() == b.identity() && a.api_version == b.api_version && a.fields == b.fields
-        };
-        self.0.len() == other.0.len() && self.iter().all(|a| other.iter().any(|b| same(a, b)))
+        let [mine, theirs] = [self, other].map(|managers| {
+            managers.iter().map(|it| ((it.identity(), &it.api_version), &it.fields)).collect::<BTreeMap<_, _>>()
+        });
+        mine == theirs
     }
 
     /// Takes `fields` away from everybody.
@@ -127,13 +128,15 @@ impl Managers {
 
     fn fold_oldest(&mut self) {
         let updaters = self.0.split_off(self.0.partition_point(|manager| manager.operation == Operation::Apply));
-        let (appliers, mut excess) = (self.0.len(), updaters.len().saturating_sub(MAX_UPDATERS));
+        let mut excess = updaters.len().saturating_sub(MAX_UPDATERS);
         if excess == 0 {
             return self.0.extend(updaters);
         }
         let (folded, others): (Vec<_>, Vec<_>) = updaters.into_iter().partition(|manager| manager.name == FOLDED);
+        let mut oldest_of_version = BTreeMap::new();
         for manager in folded.into_iter().chain(others) {
-            match self.0[appliers..].iter_mut().find(|older| excess > 0 && older.api_version == manager.api_version) {
+            let oldest = *oldest_of_version.entry(manager.api_version.clone()).or_insert(self.0.len());
+            match self.0.get_mut(oldest).filter(|_| excess > 0) {
                 Some(older) => {
                     (older.name, older.subresource, older.time) = (FOLDED.into(), SmolStr::default(), manager.time);
                     older.fields.add(manager.fields);

@@ -69,7 +69,7 @@ impl Call<'_> {
         UNOWNED_METADATA.iter().for_each(|name| fields.cut(&["metadata", name]));
         if self.subresource == "status" {
             fields.cut(&["spec"]);
-            fields.cut(if self.kind.custom.is_some() { &["metadata"] } else { &["metadata", "ownerReferences"] });
+            fields.cut(&["metadata", "ownerReferences"]);
         } else if self.subresource.is_empty() && self.kind.subresources.contains(&"status") {
             fields.cut(&["status"]);
         }

@@ -4,6 +4,8 @@ mod compare;
 mod merge;
 mod set;
 mod shared;
+#[cfg(test)]
+mod tests;
 mod typed;
 
 pub use compare::{Changes, applied, compare};

@@ -20,6 +20,8 @@ pub struct FieldSet {
 /// Marks a member that also has members below it.
 const ITSELF: &str = ".";
 
+const MAX_READABLE_BYTES: usize = 512;
+
 impl FieldSet {
     pub fn is_empty(&self) -> bool {
         !self.member && self.children.is_empty()
@@ -96,19 +98,25 @@ impl FieldSet {
         Some(set)
     }
 
-    /// The members as people read them, such as `.spec.containers[name="web"].image`. Shallow ones come first.
-    pub fn paths(&self) -> Vec<String> {
+    pub fn count(&self) -> usize {
+        usize::from(self.member) + self.children.values().map(Self::count).sum::<usize>()
+    }
+
+    /// The first members as people read them, such as `.spec.containers[name="web"].image`. Shallow ones come first.
+    pub fn paths(&self, limit: usize) -> Vec<String> {
         let own = self.children.iter().filter(|(_, branch)| branch.member).map(|(edge, _)| readable(edge));
-        let below = self.children.iter().flat_map(|(edge, branch)| {
-            let start = readable(edge);
-            branch.paths().into_iter().map(move |rest| format!("{start}{rest}"))
-        });
-        own.chain(below).collect()
+        let mut paths: Vec<_> = own.take(limit).collect();
+        for (edge, branch) in &self.children {
+            let (start, below) = (readable(edge), branch.paths(limit - paths.len()));
+            paths.extend(below.into_iter().map(|rest| format!("{start}{rest}")));
+        }
+        paths
     }
 }
 
+/// Long names are cut short, since a message repeats them for each field below.
 pub(super) fn readable(edge: &str) -> String {
-    match edge.split_at_checked(2).unwrap_or_default() {
+    let mut text = match edge.split_at_checked(2).unwrap_or_default() {
         ("f:", name) => format!(".{name}"),
         ("k:", keys) => {
             let keys: Value = serde_json::from_str(keys).unwrap_or_default();
@@ -116,7 +124,9 @@ pub(super) fn readable(edge: &str) -> String {
         }
         ("v:", value) => format!("[={value}]"),
         (_, index) => format!("[{index}]"),
-    }
+    };
+    text.truncate(text.floor_char_boundary(MAX_READABLE_BYTES));
+    text
 }
 
 impl From<BTreeMap<String, Self>> for FieldSet {
