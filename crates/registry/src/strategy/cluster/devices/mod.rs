@@ -58,7 +58,8 @@ fn selectors(parent: &Field, problems: &mut Problems) {
         if problems.required(&selector.at("cel")) {
             let expression = selector.at("cel.expression");
             at_most_length(&expression, MAX_TEXT_BYTES, problems);
-            if let Err(why) = Program::parse(expression.text()).and_then(|it| it.check(&[("device", None)], "bool")) {
+            // Only the syntax: selectors can use functions that admission rules lack.
+            if let Err(why) = Program::parse(expression.text()) {
                 problems.invalid(&expression, format_args!("compilation failed: {why}"));
             }
         }

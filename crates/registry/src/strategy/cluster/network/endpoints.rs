@@ -19,7 +19,6 @@ impl Strategy for Endpoints {
     }
 
     fn validate(&self, endpoints: &Field, problems: &mut Problems) {
-        problems.warnings.push("v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice".into());
         for subset in endpoints.each("subsets") {
             if subset["addresses"].is_null() && subset["notReadyAddresses"].is_null() {
                 problems.missing(&subset, "must specify `addresses` or `notReadyAddresses`");

@@ -55,7 +55,8 @@ impl Strategy for Claim {
 
     fn validate_update(&self, claim: &Field, old: &Value, problems: &mut Problems) {
         let (spec, earlier) = (claim.at("spec"), &old["spec"]);
-        let annotation = claim.at("metadata.annotations").entry(CLASS_ANNOTATION);
+        let annotations = claim.at("metadata.annotations");
+        let annotation = annotations.child(CLASS_ANNOTATION, &annotations.value[CLASS_ANNOTATION]);
         let old_annotation = &old["metadata"]["annotations"][CLASS_ANNOTATION];
         let gains_class = earlier["storageClassName"].is_null()
             && !spec["storageClassName"].is_null()

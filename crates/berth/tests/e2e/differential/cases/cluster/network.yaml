@@ -7,7 +7,7 @@ base:
       ports: [{name: a, port: 80, appProtocol: http}, {name: b, port: 53, protocol: UDP}]
 mutations: 10
 create: [{subsets.0.addresses.0.ip: 169.254.0.1}, {subsets.0: {ports: [{port: 1}]}}, {subsets.0.ports.1.name: a}]
-steps: [{table: {}, known: only a write warns that the kind is deprecated}]
+steps: [{table: {}}, {delete: {}}]
 ---
 base:
   apiVersion: discovery.k8s.io/v1
