@@ -63,7 +63,7 @@ impl<'a> Attempt<'a> {
         let Call { key, subresource, options, .. } = self.call;
         let mut request = json!({
             "operation": self.verb(),
-            "userInfo": {"username": options.user.name, "groups": options.user.groups},
+            "userInfo": options.user.info(),
             "object": self.shown(self.object, kind).await?,
             "oldObject": self.shown(self.old.unwrap_or(&Value::Null), kind).await?,
             "dryRun": options.dry_run,
@@ -84,8 +84,6 @@ impl<'a> Attempt<'a> {
             ("requestSubResource", subresource),
         ];
         texts.into_iter().filter(|(_, text)| !text.is_empty()).for_each(|(field, text)| request.set(field, text));
-        request["userInfo"].set("uid", Some(options.user.uid.as_str()).filter(|uid| !uid.is_empty()));
-        request["userInfo"].set("extra", (!options.user.extra.is_empty()).then(|| json!(options.user.extra)));
         request["options"].set("dryRun", options.dry_run.then(|| vec!["All"]));
         Ok(request)
     }

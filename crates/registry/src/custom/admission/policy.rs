@@ -8,6 +8,9 @@ use super::attempt::{Attempt, expose};
 use super::matching::{Conditions, Expression, Matcher};
 use crate::custom::cel::{Scope, Val};
 
+const FAILURE_ANNOTATION: &str = "validation.policy.admission.k8s.io/validation_failure";
+const MAX_ANNOTATION_BYTES: usize = 10 << 10;
+
 pub struct Policy {
     name: String,
     matcher: Matcher,
@@ -16,6 +19,7 @@ pub struct Policy {
     param_kind: Value,
     variables: Vec<(String, Expression)>,
     validations: Vec<Validation>,
+    annotations: Vec<(String, Expression)>,
     bindings: Vec<Binding>,
 }
 
@@ -57,7 +61,8 @@ pub async fn enforce(policies: &[Policy], attempt: &Attempt<'_>) -> Result<Vec<S
             let request = attempt.request(&kind).await?;
             for (reason, message) in all_params.iter().flat_map(|params| policy.violations(attempt, &request, params)) {
                 if binding.takes("Audit") {
-                    tracing::warn!("{} violates {culprit}: {message}", attempt.call.key);
+                    let failure = json!({"message": message, "policy": policy.name, "binding": binding.name});
+attempt.call.audit(FAILURE_ANNOTATION, &json!([failure]).to_string());
                 }
                 if binding.takes("Deny") {
                     return Err(deny((reason, message)));
@@ -73,7 +78,9 @@ impl Policy {
     pub fn of(policy: &Value, bindings: &[Value]) -> Self {
         let (name, spec) = (&policy["metadata"]["name"], &policy["spec"]);
         let variable = |it: &Value| (format!("variables.{}", it["name"].text()), Expression::of(&it["expression"]));
+        let annotation = |it: &Value| (format!("{}/{}", name.text(), it["key"].text()), Expression::of(&it["valueExpression"]));
         Self {
+            annotations: spec["auditAnnotations"].items().iter().map(annotation).collect(),
             name: name.text().into(),
             matcher: Matcher::of(&spec["matchConstraints"], spec["matchConstraints"]["resourceRules"].clone()),
             conditions: Conditions::of(spec),
@@ -140,10 +147,17 @@ impl Policy {
         }
         let failure = |why| (!self.may_fail).then_some((Reason::Invalid, why));
         match self.conditions.hold(&mut scope) {
-            Ok(true) => self.validations.iter().filter_map(|it| it.apply(&mut scope).unwrap_or_else(failure)).collect(),
-            Ok(false) => Vec::new(),
-            Err(why) => Vec::from_iter(failure(why)),
+            Ok(true) => {}
+            unmet => return Vec::from_iter(unmet.err().and_then(failure)),
         }
+        let mut found: Vec<_> = self.validations.iter().filter_map(|it| it.apply(&mut scope).unwrap_or_else(failure)).collect();
+        for (key, expression) in &self.annotations {
+            match expression.evaluate(&mut scope) {
+                Ok(Val::Text(text)) if !text.is_empty() => attempt.call.audit(key, &text[..text.floor_char_boundary(MAX_ANNOTATION_BYTES)]),
+                outcome => found.extend(outcome.err().and_then(failure)),
+            }
+        }
+        found
     }
 }
 

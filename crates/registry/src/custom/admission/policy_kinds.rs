@@ -84,7 +84,6 @@ fn expressions(spec: &Field, problems: &mut Problems) {
         problems.required_text(&annotation.at("key"), check_label_value);
         validate_expression(&annotation.at("valueExpression"), &names, "", problems);
     }
-    spec.present("auditAnnotations").inspect(|field| problems.warn(field, "berth does not record audit annotations"));
 }
 
 pub struct Binding;

@@ -97,6 +97,9 @@ impl Lowering {
                 (Expr::Name(name), field) if self.is_global(&name, "variables") => {
                     Expr::Name(format!("{name}.{field}").into())
                 }
+                (Expr::Select(_, package), "Duration" | "Timestamp") if package == "protobuf" => {
+                    Expr::Literal(Val::Named("type", format!("google.protobuf.{}", select.field).into()))
+                }
                 (operand, field) if select.test => Expr::Has(operand.into(), field.into()),
                 (operand, field) => Expr::Select(operand.into(), field.into()),
             },

@@ -1,0 +1,109 @@
+//! The life of a definition and its objects. Their validation is in the differential cases.
+
+use hyper::http::request::Parts;
+use serde_json::{Value, json};
+
+use super::remote::Remote;
+use super::*;
+use crate::support::{Cluster, named};
+
+#[test]
+fn a_definition_waits_for_its_names() {
+    let cluster = Cluster::control_plane();
+    let first = establish(&cluster, definition("widgets", json!([open_version("v1")])));
+    let second = cluster.create(DEFINITIONS, definition("others", json!([open_version("v1")])));
+    let refused = cluster.wait(&second, "is judged", |it| !it["status"]["conditions"].is_null());
+    assert!(!holds(&refused, "NamesAccepted") && !cluster.exists("/apis/example.com/v1/others"));
+    cluster.delete(&first);
+    cluster.wait(&second, "is established", |it| holds(it, "Established"));
+    assert!(cluster.exists("/apis/example.com/v1/others"));
+}
+
+#[test]
+fn objects_survive_a_restart_and_go_before_their_definition() {
+    let mut cluster = Cluster::control_plane();
+    let path = establish(&cluster, definition("widgets", json!([open_version("v1")])));
+    let plain = cluster.create(WIDGETS, json!({"metadata": {"name": "plain"}, "spec": 0, "status": [null], "none": null}));
+    let held = cluster.create(WIDGETS, json!({"metadata": {"name": "held", "finalizers": ["example.com/hold"]}}));
+    cluster.restart();
+    let patched = cluster.patch(&plain, json!({"more": ""}));
+    assert_eq!([&patched["spec"], &patched["status"], &patched["more"]], [&json!(0), &json!([null]), &json!("")]);
+    assert!(patched.get("none").is_some());
+
+    cluster.delete(&path);
+    cluster.wait_gone(&plain);
+    assert_refused(cluster.call("POST", WIDGETS, &named("late")), 403, "terminating");
+    cluster.patch(&held, json!({"metadata": {"finalizers": null}}));
+    cluster.wait_gone(&path);
+    assert!(!cluster.exists(WIDGETS));
+}
+
+#[test]
+fn a_definition_never_displaces_a_built_in_resource() {
+    let cluster = Cluster::control_plane();
+    let leases = "/apis/coordination.k8s.io/v1/namespaces/default/leases";
+    let lease = cluster.create(leases, named("kept"));
+    let mut shadow = definition("leases", json!([open_version("v1")]));
+    shadow["spec"].set("group", "coordination.k8s.io");
+    shadow.set("metadata", json!({"name": "leases.coordination.k8s.io", "annotations": {"api-approved.kubernetes.io": "unapproved"}}));
+    let path = establish(&cluster, shadow);
+    cluster.delete(&path);
+    cluster.wait_gone(&path);
+    assert_eq!(cluster.get(&lease)["kind"], "Lease");
+}
+
+#[test]
+fn a_changed_schema_defaults_on_reading_and_spares_unchanged_values() {
+    let cluster = Cluster::control_plane();
+    let path = establish(&cluster, definition("widgets", json!([open_version("v1")])));
+    let widget = cluster.create(WIDGETS, json!({"metadata": {"name": "a"}, "size": 9, "dropped": 1}));
+    let mut version = open_version("v1");
+    let size = json!({"type": "integer", "maximum": 5, "x-kubernetes-validations": [{"rule": "self % 2 == 0"}]});
+    let properties = json!({"size": size, "color": {"type": "string", "default": "red"}});
+    version["schema"].set("openAPIV3Schema", json!({"type": "object", "properties": properties}));
+    cluster.patch(&path, json!({"spec": {"versions": [version]}}));
+    let read = cluster.get(&widget);
+    assert_eq!((&read["color"], &read["dropped"]), (&json!("red"), &Value::Null));
+    cluster.patch(&widget, json!({"color": "blue"}));
+    assert_refused(cluster.call("PATCH", &widget, &json!({"size": 8})), 422, "less than or equal to 5");
+    assert_refused(cluster.call("PATCH", &widget, &json!({"size": 3})), 422, "failed rule");
+}
+
+/// v1 has `size` where v2 has `count`.
+fn rename(_: &Parts, review: &Value) -> Value {
+    let mut request = review["request"].clone();
+    let version = request["desiredAPIVersion"].take();
+    let (from, to) = if version == "example.com/v1" { ("count", "size") } else { ("size", "count") };
+    for object in request.items_in("objects") {
+        let value = object.unset(from);
+        object["metadata"].set(if value == "rename" { "name" } else { "generation" }, if value == "rename" { json!("b") } else { json!(99) });
+        object.set(to, value);
+        object.set("apiVersion", version.clone());
+    }
+    let response = json!({"uid": request["uid"], "result": {"status": "Success"}, "convertedObjects": request["objects"]});
+    json!({"apiVersion": review["apiVersion"], "kind": "ConversionReview", "response": response})
+}
+
+#[test]
+fn a_webhook_converts_between_versions() {
+    let (cluster, remote) = (Cluster::control_plane(), Remote::start(None, rename));
+    let mut widgets = definition("widgets", json!([open_version("v1"), open_version("v2")]));
+    let webhook = json!({"clientConfig": remote.client_config("/"), "conversionReviewVersions": ["v1"]});
+    widgets["spec"].set("conversion", json!({"strategy": "Webhook", "webhook": webhook}));
+    let path = establish(&cluster, widgets);
+    let v2 = WIDGETS.replace("v1", "v2");
+    let mut changes = cluster.watch(&format!("{v2}?watch=1"));
+    cluster.create(&v2, json!({"metadata": {"name": "old"}, "count": 1}));
+    assert_eq!(changes.next().unwrap()["object"]["count"], 1);
+    assert_refused(cluster.call("POST", &v2, &json!({"metadata": {"name": "a"}, "count": "rename"})), 500, "changed /metadata/name");
+
+    let mut versions = [open_version("v1"), open_version("v2")];
+    versions.iter_mut().for_each(|version| version.set("storage", version["name"] == "v2"));
+    assert_eq!(cluster.patch(&path, json!({"spec": {"versions": versions}}))["status"]["storedVersions"], json!(["v1", "v2"]));
+    cluster.create(WIDGETS, json!({"metadata": {"name": "recent"}, "size": 2}));
+    for (list, field) in [(WIDGETS, "size"), (&v2, "count")] {
+        let seen: Value = cluster.list(list).iter().map(|it| json!([it[field], it["metadata"]["generation"]])).collect();
+        assert_eq!(seen, json!([[1, 1], [2, 1]]));
+    }
+    assert_refused(cluster.call("PATCH", &path, &json!({"spec": {"versions": [versions[1]]}})), 422, "storedVersions");
+}
