@@ -16,7 +16,7 @@ mod schema;
 use std::sync::{Arc, OnceLock};
 
 use berth_api::resource::*;
-use berth_api::{Kind, Kinds, Query, Revision};
+use berth_api::{Key, Kind, Kinds, Query, Revision};
 use berth_store::Store;
 use parking_lot::RwLock;
 
@@ -58,6 +58,15 @@ impl Extensions {
         kinds.follow(&store.list(&Query::all(DEFINITIONS)).items);
         *seen = stamp;
         kinds.clone()
+    }
+}
+
+impl Registry {
+    /// Waits until a definition is gone, or its names have been accepted or refused.
+    pub async fn await_definition(&self, key: &Key) {
+        let mut changes = self.store.watch(Query::all(DEFINITIONS), self.store.revision());
+        let is_pending = || self.store.get(key).is_some_and(|it| it.value()["status"]["conditions"].is_null());
+        while is_pending() && changes.next().await.is_ok() {}
     }
 }
 

@@ -4,10 +4,8 @@
 
 use regex::{Regex, RegexBuilder};
 
-const MAX_COMPILED_BYTES: usize = 32 << 20;
-
-pub fn compile(pattern: &str) -> Result<Regex, String> {
-    RegexBuilder::new(&translate(pattern)).size_limit(MAX_COMPILED_BYTES).octal(true).build().map_err(summary)
+pub fn compile(pattern: &str, max_bytes: usize) -> Result<Regex, String> {
+    RegexBuilder::new(&translate(pattern)).size_limit(max_bytes).octal(true).build().map_err(summary)
 }
 
 /// Checks the syntax alone, which is far cheaper than compiling.
@@ -126,7 +124,7 @@ mod tests {
             (r"^\<\Qa.b\E\>\/$", "<a.b>/", "<axb>/"),
             (r"^\p{L}[\x41-\x{43}]a{,2}$", "éBa{,2}", "éBa"),
         ] {
-            let regex = compile(pattern).unwrap();
+            let regex = compile(pattern, 1 << 20).unwrap();
             assert!(check(pattern).is_ok() && regex.is_match(yes) && !regex.is_match(no), "{pattern}");
         }
         assert!(["(", "[a", "(?!a)", "*"].iter().all(|pattern| check(pattern).is_err()));

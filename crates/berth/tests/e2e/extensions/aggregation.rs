@@ -11,7 +11,8 @@ const API_SERVICES: &str = "/apis/apiregistration.k8s.io/v1/apiservices";
 
 fn extension(head: &Parts, body: &Value) -> Value {
     if head.uri.path() == "/apis/far.example.com/v1" {
-        let resource = json!({"name": "things", "singularName": "thing", "kind": "Thing", "namespaced": false, "verbs": ["get"]});
+        let resource =
+            json!({"name": "things", "singularName": "thing", "kind": "Thing", "namespaced": false, "verbs": ["get"]});
         return json!({"kind": "APIResourceList", "groupVersion": "far.example.com/v1", "resources": [resource]});
     }
     let all = |name| head.headers.get_all(name).iter().map(|value| value.to_str().unwrap()).collect::<Vec<_>>();
@@ -35,8 +36,13 @@ fn an_extension_server_is_called_as_the_user_while_it_is_available() {
     remote.expose(&cluster);
     cluster.wait(&path, "is available", |api| holds(api, "Available"));
     let (code, echo) = cluster.raw("POST", things, &[("X-Remote-User", "someone"), ("X-Remote-Group", "else")], b"[1]");
-    assert_eq!((code, &echo["uri"], &echo["body"], &echo["users"]), (200, &json!(things), &json!([1]), &json!(["admin"])));
-    assert!(echo["groups"].items().contains(&"system:masters".into()) && !echo["groups"].items().contains(&"else".into()));
+    assert_eq!(
+        (code, &echo["uri"], &echo["body"], &echo["users"]),
+        (200, &json!(things), &json!([1]), &json!(["admin"]))
+    );
+    assert!(
+        echo["groups"].items().contains(&"system:masters".into()) && !echo["groups"].items().contains(&"else".into())
+    );
     let accept = ("Accept", "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList");
     assert!(cluster.raw("GET", "/apis", &[accept], b"").1.to_string().contains(r#""resource":"things""#));
 

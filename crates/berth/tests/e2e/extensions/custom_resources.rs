@@ -23,7 +23,8 @@ fn a_definition_waits_for_its_names() {
 fn objects_survive_a_restart_and_go_before_their_definition() {
     let mut cluster = Cluster::control_plane();
     let path = establish(&cluster, definition("widgets", json!([open_version("v1")])));
-    let plain = cluster.create(WIDGETS, json!({"metadata": {"name": "plain"}, "spec": 0, "status": [null], "none": null}));
+    let plain =
+        cluster.create(WIDGETS, json!({"metadata": {"name": "plain"}, "spec": 0, "status": [null], "none": null}));
     let held = cluster.create(WIDGETS, json!({"metadata": {"name": "held", "finalizers": ["example.com/hold"]}}));
     cluster.restart();
     let patched = cluster.patch(&plain, json!({"more": ""}));
@@ -45,7 +46,10 @@ fn a_definition_never_displaces_a_built_in_resource() {
     let lease = cluster.create(leases, named("kept"));
     let mut shadow = definition("leases", json!([open_version("v1")]));
     shadow["spec"].set("group", "coordination.k8s.io");
-    shadow.set("metadata", json!({"name": "leases.coordination.k8s.io", "annotations": {"api-approved.kubernetes.io": "unapproved"}}));
+    shadow.set(
+        "metadata",
+        json!({"name": "leases.coordination.k8s.io", "annotations": {"api-approved.kubernetes.io": "unapproved"}}),
+    );
     let path = establish(&cluster, shadow);
     cluster.delete(&path);
     cluster.wait_gone(&path);
@@ -76,11 +80,15 @@ fn rename(_: &Parts, review: &Value) -> Value {
     let (from, to) = if version == "example.com/v1" { ("count", "size") } else { ("size", "count") };
     for object in request.items_in("objects") {
         let value = object.unset(from);
-        object["metadata"].set(if value == "rename" { "name" } else { "generation" }, if value == "rename" { json!("b") } else { json!(99) });
+        object["metadata"].set(
+            if value == "rename" { "name" } else { "generation" },
+            if value == "rename" { json!("b") } else { json!(99) },
+        );
         object.set(to, value);
         object.set("apiVersion", version.clone());
     }
-    let response = json!({"uid": request["uid"], "result": {"status": "Success"}, "convertedObjects": request["objects"]});
+    let response =
+        json!({"uid": request["uid"], "result": {"status": "Success"}, "convertedObjects": request["objects"]});
     json!({"apiVersion": review["apiVersion"], "kind": "ConversionReview", "response": response})
 }
 
@@ -95,15 +103,35 @@ fn a_webhook_converts_between_versions() {
     let mut changes = cluster.watch(&format!("{v2}?watch=1"));
     cluster.create(&v2, json!({"metadata": {"name": "old"}, "count": 1}));
     assert_eq!(changes.next().unwrap()["object"]["count"], 1);
-    assert_refused(cluster.call("POST", &v2, &json!({"metadata": {"name": "a"}, "count": "rename"})), 500, "changed /metadata/name");
+    assert_refused(
+        cluster.call("POST", &v2, &json!({"metadata": {"name": "a"}, "count": "rename"})),
+        500,
+        "changed /metadata/name",
+    );
 
     let mut versions = [open_version("v1"), open_version("v2")];
     versions.iter_mut().for_each(|version| version.set("storage", version["name"] == "v2"));
-    assert_eq!(cluster.patch(&path, json!({"spec": {"versions": versions}}))["status"]["storedVersions"], json!(["v1", "v2"]));
+    assert_eq!(
+        cluster.patch(&path, json!({"spec": {"versions": versions}}))["status"]["storedVersions"],
+        json!(["v1", "v2"])
+    );
     cluster.create(WIDGETS, json!({"metadata": {"name": "recent"}, "size": 2}));
     for (list, field) in [(WIDGETS, "size"), (&v2, "count")] {
-        let seen: Value = cluster.list(list).iter().map(|it| json!([it[field], it["metadata"]["generation"]])).collect();
+        let seen: Value =
+            cluster.list(list).iter().map(|it| json!([it[field], it["metadata"]["generation"]])).collect();
         assert_eq!(seen, json!([[1, 1], [2, 1]]));
     }
     assert_refused(cluster.call("PATCH", &path, &json!({"spec": {"versions": [versions[1]]}})), 422, "storedVersions");
+}
+
+#[test]
+fn manifests_may_hold_a_definition_and_its_objects_in_any_order() {
+    let mut widgets = definition("widgets", json!([open_version("v1")]));
+    widgets.set("apiVersion", "apiextensions.k8s.io/v1");
+    widgets.set("kind", "CustomResourceDefinition");
+    let widget = json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "a"}});
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("all.yaml"), format!("{widget}\n---\n{widgets}")).unwrap();
+    let cluster = Cluster::start(&["--no-node", "--manifests", folder.path().to_str().unwrap()]);
+    cluster.wait(&format!("{WIDGETS}/a"), "exists", |_| true);
 }

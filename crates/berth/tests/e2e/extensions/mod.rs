@@ -47,7 +47,8 @@ fn assert_refused((code, status): (u16, Value), expected: u16, words: &str) {
 }
 
 fn warnings_of(api: &Api, path: &str, body: &Value) -> Vec<String> {
-    let response = api.send("POST", path, &[("Content-Type", "application/json")], body.to_string().as_bytes()).unwrap();
+    let response =
+        api.send("POST", path, &[("Content-Type", "application/json")], body.to_string().as_bytes()).unwrap();
     assert_eq!(response.status(), 201);
     response.headers().get_all("warning").iter().map(|warning| warning.to_str().unwrap().into()).collect()
 }

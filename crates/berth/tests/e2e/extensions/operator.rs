@@ -21,7 +21,8 @@ async fn reconcile(widget: Arc<DynamicObject>, context: Arc<(Client, ApiResource
     let wanted = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": widget.data["spec"]});
     let options = PatchParams::apply("widgets").force();
     kube::Api::<ConfigMap>::default_namespaced(client.clone()).patch(&name, &options, &Patch::Apply(wanted)).await?;
-    let status = json!({"apiVersion": resource.api_version, "kind": "Widget", "status": {"seen": widget.metadata.generation}});
+    let status =
+        json!({"apiVersion": resource.api_version, "kind": "Widget", "status": {"seen": widget.metadata.generation}});
     let widgets = kube::Api::<DynamicObject>::default_namespaced_with(client.clone(), resource);
     widgets.patch_status(&name, &options, &Patch::Apply(status)).await.map(|_| Action::await_change())
 }
@@ -30,7 +31,8 @@ async fn operate(kubeconfig: Kubeconfig) {
     let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
     config.proxy_url = None;
     let client = Client::try_from(config).unwrap();
-    let (resource, _) = kube::discovery::pinned_kind(&client, &GroupVersionKind::gvk("example.com", "v1", "Widget")).await.unwrap();
+    let (resource, _) =
+        kube::discovery::pinned_kind(&client, &GroupVersionKind::gvk("example.com", "v1", "Widget")).await.unwrap();
     Controller::new_with(kube::Api::all_with(client.clone(), &resource), Default::default(), resource.clone())
         .owns(kube::Api::<ConfigMap>::all(client.clone()), Default::default())
         .run(reconcile, |_, _, _| Action::requeue(Duration::from_millis(100)), Arc::new((client, resource)))

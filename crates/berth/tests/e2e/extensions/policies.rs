@@ -61,7 +61,10 @@ fn a_runaway_expression_is_cut_off() {
     let runaway = "lists.range(5000).all(a, lists.range(5000).all(b, lists.range(5000).all(c, true)))";
     policy["spec"].set("validations", json!([{"expression": runaway}]));
     cluster.create(POLICIES, policy);
-    cluster.create(BINDINGS, json!({"metadata": {"name": "all"}, "spec": {"policyName": "limit", "validationActions": ["Deny"]}}));
+    cluster.create(
+        BINDINGS,
+        json!({"metadata": {"name": "all"}, "spec": {"policyName": "limit", "validationActions": ["Deny"]}}),
+    );
     assert_refused(cluster.call("POST", DEPLOYMENTS, &workload("a", 1, plain_spec())), 422, "cost limit");
     assert_eq!(cluster.list(DEPLOYMENTS), Vec::<Value>::new());
 }
@@ -71,8 +74,11 @@ fn params_may_be_named_only_by_someone_who_can_read_them() {
     let cluster = Cluster::control_plane();
     let rule = json!({"apiGroups": ["admissionregistration.k8s.io"], "resources": ["*"], "verbs": ["create"]});
     let rbac = "/apis/rbac.authorization.k8s.io/v1";
-    let role = cluster.create(&format!("{rbac}/clusterroles"), json!({"metadata": {"name": "author"}, "rules": [rule]}));
-    let binding = yaml("{metadata: {name: author}, roleRef: {kind: ClusterRole, name: author}, subjects: [{kind: User, name: ann}]}");
+    let role =
+        cluster.create(&format!("{rbac}/clusterroles"), json!({"metadata": {"name": "author"}, "rules": [rule]}));
+    let binding = yaml(
+        "{metadata: {name: author}, roleRef: {kind: ClusterRole, name: author}, subjects: [{kind: User, name: ann}]}",
+    );
     cluster.create(&format!("{rbac}/clusterrolebindings"), binding);
     let headers = [("Impersonate-User", "ann"), ("Content-Type", "application/yaml")];
     assert_refused(cluster.raw("POST", POLICIES, &headers, POLICY.as_bytes()), 422, "spec.paramKind: Forbidden");

@@ -70,7 +70,8 @@ impl Remote {
         let service = json!({"metadata": {"name": "remote"}, "spec": {"selector": {"app": "remote"}, "ports": ports}});
         api.create("/api/v1/namespaces/default/services", service);
         let container = json!({"name": "a", "image": "a", "ports": [{"name": "https", "containerPort": self.port}]});
-        let pod = json!({"metadata": {"name": "remote", "labels": {"app": "remote"}}, "spec": {"containers": [container]}});
+        let pod =
+            json!({"metadata": {"name": "remote", "labels": {"app": "remote"}}, "spec": {"containers": [container]}});
         let status = json!({"podIP": "127.0.0.1", "conditions": [{"type": "Ready", "status": "True"}]});
         api.patch(&format!("{}/status", api.create(crate::support::PODS, pod)), json!({"status": status}));
         json!({"namespace": "default", "name": "remote"})

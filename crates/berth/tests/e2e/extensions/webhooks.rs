@@ -58,13 +58,17 @@ fn hooked(name: &str) -> Value {
 fn mutating_webhooks_run_in_order_and_again_if_they_ask() {
     let (cluster, remote) = (Cluster::control_plane(), Remote::start(None, review));
     let again = json!({"name": "first.example.com", "reinvocationPolicy": "IfNeeded"});
-    let hooks = [hook("both", remote.client_config("/count"), again), hook("both", remote.client_config("/b"), json!({}))];
+    let hooks =
+        [hook("both", remote.client_config("/count"), again), hook("both", remote.client_config("/b"), json!({}))];
     configure(&cluster, MUTATING, &hooks);
     let created = cluster.ok("POST", &format!("{CONFIG_MAPS}?dryRun=All"), &hooked("both"));
     assert_eq!(created["data"], json!({"a": "1", "b": "set", "count": "3"}));
     let bodies = remote.take_bodies();
     let request = &bodies[0]["request"];
-    assert_eq!((bodies.len(), &request["dryRun"], &request["userInfo"]["username"]), (3, &json!(true), &json!("admin")));
+    assert_eq!(
+        (bodies.len(), &request["dryRun"], &request["userInfo"]["username"]),
+        (3, &json!(true), &json!("admin"))
+    );
     assert_eq!(request["resource"], json!({"group": "", "version": "v1", "resource": "configmaps"}));
     cluster.create(CONFIG_MAPS, named("unlabelled"));
     assert!(remote.take_bodies().is_empty());
@@ -73,8 +77,10 @@ fn mutating_webhooks_run_in_order_and_again_if_they_ask() {
 #[test]
 fn a_patched_object_is_checked_and_defaulted_again() {
     let (cluster, remote) = (Cluster::control_plane(), Remote::start(None, review));
-    let mut hooks = ["sidecar", "mistype", "uid"].map(|it| hook(it, remote.client_config(&format!("/{it}")), json!({}))).to_vec();
-    let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["*/scale"]});
+    let mut hooks =
+        ["sidecar", "mistype", "uid"].map(|it| hook(it, remote.client_config(&format!("/{it}")), json!({}))).to_vec();
+    let rule =
+        json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["*/scale"]});
     hooks.push(hook("scale", remote.client_config("/replicas"), json!({"rules": [rule], "objectSelector": {}})));
     configure(&cluster, MUTATING, &hooks);
     assert_refused(cluster.call("POST", CONFIG_MAPS, &hooked("mistype")), 500, "mistype.example.com");
@@ -82,7 +88,10 @@ fn a_patched_object_is_checked_and_defaulted_again() {
 
     let mut deployment = workload("web", 1, plain_spec());
     deployment["metadata"].set("labels", json!({"hook": "sidecar"}));
-    let side = cluster.ok("POST", &format!("{DEPLOYMENTS}?dryRun=All"), &deployment)["spec"]["template"]["spec"]["containers"][1].take();
+    let side =
+        cluster.ok("POST", &format!("{DEPLOYMENTS}?dryRun=All"), &deployment)["spec"]["template"]["spec"]["containers"]
+            [1]
+        .take();
     assert_eq!((&side["imagePullPolicy"], &side["junk"]), (&json!("IfNotPresent"), &Value::Null));
 
     let path = cluster.create(DEPLOYMENTS, workload("web", 1, plain_spec()));
@@ -93,13 +102,18 @@ fn a_patched_object_is_checked_and_defaulted_again() {
 #[test]
 fn validating_webhooks_deny_and_warn_where_they_match() {
     let (cluster, remote) = (Cluster::control_plane(), Remote::start(None, review));
-    let through_service = json!({"service": {"path": "/deny", "namespace": "default", "name": "remote"}, "caBundle": remote.bundle});
+    let through_service =
+        json!({"service": {"path": "/deny", "namespace": "default", "name": "remote"}, "caBundle": remote.bundle});
     remote.expose(&cluster);
     let narrowed = json!({
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "default"}},
         "matchConditions": [{"name": "a", "expression": "request.operation == 'DELETE' || object.data.a == '1'"}],
     });
-    configure(&cluster, VALIDATING, &[hook("deny", through_service, narrowed), hook("warn", remote.client_config("/warn"), json!({}))]);
+    configure(
+        &cluster,
+        VALIDATING,
+        &[hook("deny", through_service, narrowed), hook("warn", remote.client_config("/warn"), json!({}))],
+    );
     let denial = r#"admission webhook "deny.example.com" denied the request: not today"#;
     assert_refused(cluster.call("POST", CONFIG_MAPS, &hooked("deny")), 403, denial);
     cluster.create(&format!("{NAMESPACES}/kube-public/configmaps"), hooked("deny"));
@@ -122,7 +136,9 @@ fn a_broken_webhook_fails_as_its_policy_says_and_can_be_removed() {
         hook("absent", json!({"service": {"namespace": "default", "name": "absent"}}), json!({})),
     ];
     let path = configure(&cluster, VALIDATING, &hooks);
-    for (name, why) in [("slow", "within 1s"), ("stray", "response.uid"), ("untrusted", "certificate"), ("absent", "not present")] {
+    for (name, why) in
+        [("slow", "within 1s"), ("stray", "response.uid"), ("untrusted", "certificate"), ("absent", "not present")]
+    {
         assert_refused(cluster.call("POST", CONFIG_MAPS, &hooked(name)), 500, why);
     }
     cluster.create(CONFIG_MAPS, hooked("ignored"));
@@ -136,11 +152,16 @@ fn a_rule_for_one_version_covers_the_others_unless_it_is_exact() {
     let (cluster, remote) = (Cluster::control_plane(), Remote::start(None, review));
     establish(&cluster, definition("widgets", json!([open_version("v1"), open_version("v2")])));
     let rules = json!([{"apiGroups": ["example.com"], "apiVersions": ["v2"], "operations": ["CREATE"], "resources": ["widgets"]}]);
-    let policy = |name: &str| hook(&name.to_lowercase(), remote.client_config("/b"), json!({"rules": rules, "matchPolicy": name}));
+    let policy = |name: &str| {
+        hook(&name.to_lowercase(), remote.client_config("/b"), json!({"rules": rules, "matchPolicy": name}))
+    };
     configure(&cluster, MUTATING, &[policy("Exact"), policy("Equivalent")]);
     assert_eq!(cluster.ok("POST", WIDGETS, &hooked("exact"))["data"], json!({"a": "1"}));
     let created = cluster.ok("POST", WIDGETS, &hooked("equivalent"));
     assert_eq!((created["apiVersion"].text(), created["data"]["b"].text()), ("example.com/v1", "set"));
     let request = remote.take_bodies()[0]["request"].take();
-    assert_eq!((request["object"]["apiVersion"].text(), request["requestKind"]["version"].text()), ("example.com/v2", "v1"));
+    assert_eq!(
+        (request["object"]["apiVersion"].text(), request["requestKind"]["version"].text()),
+        ("example.com/v2", "v1")
+    );
 }

@@ -26,7 +26,8 @@ pub fn check_reach(call: &Call, object: &Value, old: Option<&Value>) -> Result<(
     let (spec, name) = (Field::root(object).at("spec"), if is_policy { "paramKind" } else { "paramRef" });
     let is_unchanged = |old: &Value| [name, "policyName"].iter().all(|field| old["spec"][field] == spec[field]);
     let Some(field) = spec.present(name).filter(|_| !old.is_some_and(is_unchanged)) else { return Ok(()) };
-    let bound = call.registry.store.get(&Key::new(ADMISSION_POLICIES, "", spec["policyName"].text())).map(|it| it.value());
+    let bound =
+        call.registry.store.get(&Key::new(ADMISSION_POLICIES, "", spec["policyName"].text())).map(|it| it.value());
     let param_kind = &bound.as_ref().unwrap_or(object)["spec"]["paramKind"];
     // What cannot be told yet may turn out to be anything.
     let kinds = call.registry.kinds();
@@ -36,7 +37,8 @@ pub fn check_reach(call: &Call, object: &Value, old: Option<&Value>) -> Result<(
     let act = Act { verb: "get", group, resource, namespace, name, ..Act::default() };
     let mut problems = Problems::default();
     if call.registry.authorize(&call.options.user, &act).is_err() {
-        problems.forbidden(&field, format_args!("user {:?} must be allowed to get these params", call.options.user.name));
+        problems
+            .forbidden(&field, format_args!("user {:?} must be allowed to get these params", call.options.user.name));
     }
     call.refuse(problems, &call.key.name)
 }

@@ -62,7 +62,7 @@ pub async fn enforce(policies: &[Policy], attempt: &Attempt<'_>) -> Result<Vec<S
             for (reason, message) in all_params.iter().flat_map(|params| policy.violations(attempt, &request, params)) {
                 if binding.takes("Audit") {
                     let failure = json!({"message": message, "policy": policy.name, "binding": binding.name});
-attempt.call.audit(FAILURE_ANNOTATION, &json!([failure]).to_string());
+                    attempt.call.audit(FAILURE_ANNOTATION, &json!([failure]).to_string());
                 }
                 if binding.takes("Deny") {
                     return Err(deny((reason, message)));
@@ -78,7 +78,8 @@ impl Policy {
     pub fn of(policy: &Value, bindings: &[Value]) -> Self {
         let (name, spec) = (&policy["metadata"]["name"], &policy["spec"]);
         let variable = |it: &Value| (format!("variables.{}", it["name"].text()), Expression::of(&it["expression"]));
-        let annotation = |it: &Value| (format!("{}/{}", name.text(), it["key"].text()), Expression::of(&it["valueExpression"]));
+        let annotation =
+            |it: &Value| (format!("{}/{}", name.text(), it["key"].text()), Expression::of(&it["valueExpression"]));
         Self {
             annotations: spec["auditAnnotations"].items().iter().map(annotation).collect(),
             name: name.text().into(),
@@ -140,20 +141,23 @@ impl Policy {
         scope.set("params", Val::of(params, None));
         let namespace = attempt.call.registry.store.get(&Key::namespace(attempt.call.key.namespace.clone()));
         scope.set("namespaceObject", Val::of(&namespace.map(|it| it.value()).unwrap_or_default(), None));
-        // In order, since each may use the earlier ones.
-        for (name, expression) in &self.variables {
-            let value = expression.evaluate(&mut scope);
-            scope.set(name, value);
-        }
         let failure = |why| (!self.may_fail).then_some((Reason::Invalid, why));
         match self.conditions.hold(&mut scope) {
             Ok(true) => {}
             unmet => return Vec::from_iter(unmet.err().and_then(failure)),
         }
-        let mut found: Vec<_> = self.validations.iter().filter_map(|it| it.apply(&mut scope).unwrap_or_else(failure)).collect();
+        // In order, since each may use the earlier ones.
+        for (name, expression) in &self.variables {
+            let value = expression.evaluate(&mut scope);
+            scope.set(name, value);
+        }
+        let mut found: Vec<_> =
+            self.validations.iter().filter_map(|it| it.apply(&mut scope).unwrap_or_else(failure)).collect();
         for (key, expression) in &self.annotations {
             match expression.evaluate(&mut scope) {
-                Ok(Val::Text(text)) if !text.is_empty() => attempt.call.audit(key, &text[..text.floor_char_boundary(MAX_ANNOTATION_BYTES)]),
+                Ok(Val::Text(text)) if !text.is_empty() => {
+                    attempt.call.audit(key, &text[..text.floor_char_boundary(MAX_ANNOTATION_BYTES)])
+                }
                 outcome => found.extend(outcome.err().and_then(failure)),
             }
         }
@@ -168,7 +172,6 @@ impl Validation {
             message: source["message"].as_str().map(|message| message.trim().into()),
             message_expression: source.get("messageExpression").map(Expression::of),
             reason: match source["reason"].text() {
-                "Unauthorized" => Reason::Unauthorized,
                 "Forbidden" => Reason::Forbidden,
                 "RequestEntityTooLarge" => Reason::RequestEntityTooLarge,
                 _ => Reason::Invalid,

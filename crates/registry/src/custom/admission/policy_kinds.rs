@@ -77,7 +77,7 @@ fn expressions(spec: &Field, problems: &mut Problems) {
         let is_one_line =
             |text: &str| (text.trim().lines().count() == 1).then_some(()).ok_or("must be one line of text");
         problems.text(&validation.at("message"), is_one_line);
-        problems.one_of(&validation.at("reason"), &["Forbidden", "Invalid", "RequestEntityTooLarge", "Unauthorized"]);
+        problems.one_of(&validation.at("reason"), &["Forbidden", "Invalid", "RequestEntityTooLarge"]);
     }
     problems.unique(spec.each("auditAnnotations").map(|annotation| annotation.at("key")));
     for annotation in spec.each("auditAnnotations") {

@@ -1,5 +1,7 @@
 //! MutatingWebhookConfiguration and ValidatingWebhookConfiguration, and the matching rules that policies share.
 
+use std::collections::BTreeSet;
+
 use berth_api::{JsonExt, check_label_key, check_subdomain};
 use serde_json::{Value, json};
 
@@ -101,6 +103,15 @@ fn validate_rule(rule: &Field, problems: &mut Problems) {
     }
     if names.contains(&"*") && names.iter().rfind(|name| !name.contains('/')) != Some(&"*") {
         problems.invalid(&resources, "if '*' is present, must not specify other resources without subresources");
+    }
+    let mut earlier = BTreeSet::new();
+    for item in rule.each("resources") {
+        let wildcards =
+            item.text().split_once('/').map(|(resource, part)| [format!("{resource}/*"), format!("*/{part}")]);
+        if let Some(wildcard) = wildcards.iter().flatten().find(|wildcard| earlier.contains(wildcard.as_str())) {
+            problems.invalid(&item, format_args!("is already covered by '{wildcard}'"));
+        }
+        earlier.insert(item.value.text());
     }
     problems.one_of(&rule.at("scope"), &["*", "Cluster", "Namespaced"]);
     problems.unique(rule.each("resourceNames"));

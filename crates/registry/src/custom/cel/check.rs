@@ -123,7 +123,7 @@ fn call<'a>(name: &str, arguments: &[Type<'a>]) -> Result<Type<'a>, String> {
     if let [one, other] = arguments
         && let Some((one, other)) = one.name().zip(other.name()).filter(|_| is_comparison || name == "_+_")
         && one != other
-        && !(is_comparison && is_number(one) && is_number(other))
+        && !(name.contains(['<', '>']) && is_number(one) && is_number(other))
     {
         return Err(format!("found no matching overload for '{name}' applied to '({one}, {other})'"));
     }

@@ -10,6 +10,21 @@ const REASONS: [&str; 4] = ["FieldValueDuplicate", "FieldValueForbidden", "Field
 
 /// Inside a list that has no keys, nothing tells which old value a value had.
 pub fn validate(rule: &Field, schema: &Schema, has_old_value: bool, problems: &mut Problems) {
+    let before = problems.causes.len();
+    problems.required(&rule.at("rule"));
+    problems.text(&rule.at("message"), |message| match message.trim() {
+        text if text.contains('\n') => Err("must not contain line breaks"),
+        "" if !message.is_empty() => Err("must be non-empty if specified"),
+        _ => Ok(()),
+    });
+    problems.one_of(&rule.at("reason"), &REASONS);
+    problems.text(&rule.at("fieldPath"), |path| schema.follow(rule, path).map(drop).ok_or("must be a valid path"));
+    if problems.causes.len() == before {
+        expressions(rule, schema, has_old_value, problems);
+    }
+}
+
+fn expressions(rule: &Field, schema: &Schema, has_old_value: bool, problems: &mut Problems) {
     let is_optional = rule["optionalOldSelf"].flag();
     let declared = [("self", Some(schema)), ("oldSelf", Some(schema).filter(|_| !is_optional))];
     let mut compile = |field: &Field, result| {
@@ -32,12 +47,4 @@ pub fn validate(rule: &Field, schema: &Schema, has_old_value: bool, problems: &m
         }
         _ => {}
     }
-    problems.required(&rule.at("rule"));
-    problems.text(&rule.at("message"), |message| match message.trim() {
-        text if text.contains('\n') => Err("must not contain line breaks"),
-        "" if !message.is_empty() => Err("must be non-empty if specified"),
-        _ => Ok(()),
-    });
-    problems.one_of(&rule.at("reason"), &REASONS);
-    problems.text(&rule.at("fieldPath"), |path| schema.follow(rule, path).map(drop).ok_or("must be a valid path"));
 }

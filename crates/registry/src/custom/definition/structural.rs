@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::rules;
 use crate::custom::pattern;
-use crate::custom::schema::Schema;
+use crate::custom::schema::{Schema, format};
 use crate::validate::{Field, Problems};
 
 const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
@@ -130,6 +130,13 @@ fn types(schema: &Field, place: Place, problems: &mut Problems) {
         }
     } else if declared.is_null() && !schema[INT_OR_STRING].flag() && !schema[KEEPS_UNKNOWN].flag() {
         problems.missing(&declared, &format!("must not be empty {}", place.role));
+    }
+    let name = schema["format"].text();
+    if declared.text() == "string" && !["", "password"].contains(&name) && format::accepts(name, "").is_none() {
+        let warning = format!("unrecognized format {name:?}");
+        if problems.warnings.last() != Some(&warning) {
+            problems.warnings.push(warning);
+        }
     }
     if declared.text() == "array" && schema["items"].is_null() {
         problems.missing(&schema.at("items"), "must be specified");

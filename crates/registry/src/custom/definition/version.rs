@@ -1,5 +1,7 @@
 //! Validates the versions of a definition.
 
+use std::collections::BTreeSet;
+
 use berth_api::JsonExt;
 use serde_json::Value;
 
@@ -15,11 +17,14 @@ pub fn validate_all(spec: &Field, problems: &mut Problems) {
     if versions.items().iter().filter(|version| version["storage"].flag()).count() != 1 {
         problems.invalid_value(&versions, &names, "must have exactly one version marked as storage version");
     }
-    if names.items().iter().map(JsonExt::text).collect::<std::collections::BTreeSet<_>>().len() < names.items().len() {
+    if names.items().iter().map(JsonExt::text).collect::<BTreeSet<_>>().len() < names.items().len() {
         problems.invalid_value(&versions, &names, "must contain unique version names");
     }
     for (index, version) in spec.each("versions").enumerate() {
         problems.text(&version.at("name"), check_word);
+        if index == 0 {
+            problems.text(&Field { value: &version.value["name"], path: spec.at("version").path }, check_word);
+        }
         deprecation(&version, problems);
         if version["schema"]["openAPIV3Schema"].is_null() {
             problems.missing(&version.at("schema.openAPIV3Schema"), "");
@@ -39,12 +44,16 @@ pub fn validate_all(spec: &Field, problems: &mut Problems) {
             scale(&field, problems);
         }
         if let Some(columns) = part("additionalPrinterColumns", "additionalPrinterColumns") {
-            for (index, value) in columns.items().iter().enumerate() {
-                column(&Field { value, path: format!("{}[{index}]", columns.path) }, problems);
-            }
+            items(&columns).for_each(|item| column(&item, problems));
         }
-        selectable_fields(&version, problems);
+        if let Some(fields) = part("selectableFields", "selectableFields") {
+            selectable_fields(&fields, &version["schema"]["openAPIV3Schema"], problems);
+        }
     }
+}
+
+fn items<'a>(list: &Field<'a>) -> impl Iterator<Item = Field<'a>> {
+    list.value.items().iter().enumerate().map(|(index, value)| Field { value, path: format!("{}[{index}]", list.path) })
 }
 
 fn deprecation(version: &Field, problems: &mut Problems) {
@@ -86,15 +95,15 @@ fn column(column: &Field, problems: &mut Problems) {
     });
 }
 
-fn selectable_fields(version: &Field, problems: &mut Problems) {
-    let paths = || version.each("selectableFields").map(|field| field.at("jsonPath"));
+fn selectable_fields(fields: &Field, root: &Value, problems: &mut Problems) {
+    let paths = || items(fields).map(|field| field.at("jsonPath"));
     for path in paths() {
         problems.required_text(&path, |text| {
             let path = JsonPath::parse(text).filter(|_| !text.contains('['));
             let names = path.as_ref().and_then(JsonPath::fields).ok_or("must be a simple path such as .spec.color")?;
-            let schema = names.iter().fold(&version["schema"]["openAPIV3Schema"], |schema, name| {
-                schema["properties"].get(name).unwrap_or(&schema["additionalProperties"])
-            });
+            let schema = names
+                .iter()
+                .fold(root, |schema, name| schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]));
             match schema["type"].text() {
                 _ if names.first() == Some(&"metadata") => Err("must not point to fields in metadata"),
                 "string" | "boolean" | "integer" => Ok(()),
@@ -106,6 +115,6 @@ fn selectable_fields(version: &Field, problems: &mut Problems) {
     let count = paths().count();
     if count > MAX_SELECTABLE_FIELDS {
         let message = format!("Too many: {count}: must have at most {MAX_SELECTABLE_FIELDS} items");
-        problems.add(&version.at("selectableFields"), "FieldValueTooMany", message);
+        problems.add(fields, "FieldValueTooMany", message);
     }
 }

@@ -121,15 +121,18 @@ impl Schema {
     }
 
     /// Each field or item of `field` that has a schema, with what it was in `old` where that can be told.
+    /// `entry` spells the path of a map's entry.
     fn children<'a>(
         &'a self,
         field: &Field<'a>,
         old: Option<&'a Value>,
+        entry: fn(&Field<'a>, &str) -> Field<'a>,
     ) -> Vec<(&'a Self, Field<'a>, Option<&'a Value>)> {
         let mut children = Vec::new();
         for (name, _) in field.value.entries() {
+            let locate = if self.properties.contains_key(name.as_str()) { member } else { entry };
             children.extend(
-                self.child(name).map(|schema| (schema, member(field, name), old.and_then(|old| old.get(name)))),
+                self.child(name).map(|schema| (schema, locate(field, name), old.and_then(|old| old.get(name)))),
             );
         }
         if let Some(schema) = &self.items {

@@ -37,6 +37,7 @@ impl Schema {
         let is_unchanged = in_unchanged || old == Some(field.value);
         if !self.rules.is_empty() && !scope.is_spent() {
             scope.set("self", Val::of(field, Some(self)));
+            scope.set("oldSelf", Err("there is no old value".into()));
             let before = OnceLock::new();
             for rule in &self.rules {
                 let is_transition = rule.program().is_ok_and(|program| program.mentions("oldSelf"));
@@ -53,7 +54,7 @@ impl Schema {
                 rule.apply(self, field, scope, problems);
             }
         }
-        for (schema, child, old) in self.children(field, old) {
+        for (schema, child, old) in self.children(field, old, Field::entry) {
             schema.walk(&child, old, is_unchanged, scope, problems);
         }
         if field.path.is_empty() && scope.is_spent() {

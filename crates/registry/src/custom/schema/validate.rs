@@ -13,6 +13,8 @@ use crate::validate::{self, Field, Problems};
 
 /// More would not be shown.
 const MAX_PROBLEMS: usize = 100;
+/// Compiled. A Unicode class repeated a few hundred times takes megabytes.
+const MAX_PATTERN_BYTES: usize = 32 << 20;
 
 fn type_of(value: &Value) -> &'static str {
     match value {
@@ -64,7 +66,7 @@ impl Schema {
         if ["set", "map"].contains(&self.list_type.as_str()) {
             self.check_unique(field, problems);
         }
-        for (schema, child, old) in self.children(field, old) {
+        for (schema, child, old) in self.children(field, old, member) {
             schema.check(&child, old, problems);
         }
     }
@@ -128,7 +130,7 @@ impl Checks {
         }
         if let Some((text, (source, compiled))) = field.as_str().zip(self.pattern.as_ref())
             && !compiled
-                .get_or_init(|| pattern::compile(source).ok())
+                .get_or_init(|| pattern::compile(source, MAX_PATTERN_BYTES).ok())
                 .as_ref()
                 .is_some_and(|regex| regex.is_match(text))
         {

@@ -19,6 +19,8 @@ pub const NAMES: &str = "charAt contains endsWith find findAll format indexOf jo
 /// Compiling a pattern takes as long as thousands of steps.
 const COMPILE_COST: usize = 5_000;
 const MAX_KEPT_PATTERNS: usize = 128;
+/// Compiled. It is less than a schema allows, because an expression can take its patterns from the object.
+const MAX_PATTERN_BYTES: usize = 4 << 20;
 const MAX_PRECISION: usize = 100;
 
 /// A negative count is no limit.
@@ -56,7 +58,6 @@ pub fn call(machine: &mut Machine, name: &str, arguments: &[Val]) -> Option<Outc
         ("lowerAscii", []) => Ok(text.to_ascii_lowercase().into()),
         ("upperAscii", []) => Ok(text.to_ascii_uppercase().into()),
         ("trim", []) => Ok(text.trim().into()),
-        ("reverse", []) => Ok(text.chars().rev().collect::<String>().into()),
         ("strings.quote", []) => Ok(serde_json::Value::from(text).to_string().into()),
         ("charAt", [Int(at)]) => offset(text, *at).map(|at| text[at..].chars().take(1).collect::<String>().into()),
         ("substring", [Int(start)]) => offset(text, *start).map(|start| text[start..].into()),
@@ -107,8 +108,9 @@ fn regex(machine: &mut Machine, source: &SmolStr, text: &str) -> Result<Regex, S
     }
     machine.charge(COMPILE_COST * machine.patterns.len().min(1) + source.len())?;
     let known = RECENT.lock().get(source).cloned();
-    let regex =
-        known.map_or_else(|| pattern::compile(source), Ok).or_else(|why| machine.charge(COMPILE_COST).and(Err(why)))?;
+    let regex = known
+        .map_or_else(|| pattern::compile(source, MAX_PATTERN_BYTES), Ok)
+        .or_else(|why| machine.charge(COMPILE_COST).and(Err(why)))?;
     let mut recent = RECENT.lock();
     if recent.len() >= MAX_KEPT_PATTERNS {
         recent.clear();

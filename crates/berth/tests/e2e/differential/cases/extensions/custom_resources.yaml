@@ -75,7 +75,7 @@ create:
   - ratio: 0.35
   - color: blue
   - color: green
-  - {color: green, ratio: 0}
+  - {color: green, ratio: 0.2}
   - word: é
   - word: éééé
   - word: "12"
