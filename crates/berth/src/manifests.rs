@@ -2,15 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use berth_api::codec::yaml;
-use berth_api::resource::{NAMESPACES, SERVICE_ACCOUNTS};
+use berth_api::resource::DEFINITIONS;
 use berth_api::{Action, JsonExt, Key, Write};
 use berth_registry::{Options, Registry, UnknownFields};
 use serde_json::Value;
 
 use crate::output::note;
+
+const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Manifests {
@@ -55,23 +58,20 @@ impl Manifests {
     }
 
     /// Returns the keys of the objects that are now there.
-    pub async fn apply(self, registry: &Registry) -> Vec<Key> {
+    pub async fn apply(mut self, registry: &Registry) -> Vec<Key> {
         self.unreadable.iter().for_each(|problem| note(format_args!("error: {problem}")));
-        let mut located: Vec<_> =
-            self.objects.into_iter().map(|(file, object)| (key_of(registry, &object), file, object)).collect();
-        // What admission looks up goes first.
-        located.sort_by_key(|(key, ..)| {
-            [NAMESPACES, SERVICE_ACCOUNTS].map(|first| key.as_ref().is_ok_and(|key| key.resource != first))
-        });
-        let (total, mut applied) = (located.len(), Vec::new());
-        for (key, file, object) in located {
+        // What admission looks up, and what defines other kinds, goes first.
+        let first = ["Namespace", "ServiceAccount", "CustomResourceDefinition"];
+        self.objects.sort_by_key(|(_, object)| first.map(|kind| object["kind"] != kind));
+        let (total, mut applied) = (self.objects.len(), Vec::new());
+        for (file, object) in self.objects {
             let subject = format!(
                 "{}: {} {}",
                 file.display(),
                 object["kind"].as_str().unwrap_or("object"),
                 object["metadata"]["name"].text()
             );
-            let outcome = match key {
+            let outcome = match key_of(registry, &object) {
                 Ok(key) if applied.contains(&key) => Err("an earlier manifest has the same kind and name".into()),
                 Ok(key) => apply_one(registry, key.clone(), object).await.inspect(|_| applied.push(key)),
                 Err(problem) => Err(problem),
@@ -142,6 +142,9 @@ async fn apply_one(registry: &Registry, key: Key, mut object: Value) -> Result<V
     let field_manager = "berth-manifests".into();
     let options = Options { kind, field_manager, unknown_fields: UnknownFields::Refuse, ..Options::default() };
     let action = Action::Apply { object, force: true };
-    let written = registry.submit(Write { key, subresource: "", action }, options).await;
+    let written = registry.submit(Write { key: key.clone(), subresource: "", action }, options).await;
+    if key.resource == DEFINITIONS && written.is_ok() {
+        drop(tokio::time::timeout(ESTABLISH_TIMEOUT, registry.await_definition(&key)).await);
+    }
     written.map(|written| written.warnings).map_err(|status| status.message)
 }

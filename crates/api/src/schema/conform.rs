@@ -29,6 +29,8 @@ pub struct UnknownField {
 /// Enough to act on, and a bound on the work that a document of junk can cause.
 pub(super) const MAX_REPORTED_FIELDS: usize = 100;
 
+const JSON_SCHEMA: &str = "apiextensions-apiserver.pkg.apis.apiextensions.v1.JSONSchemaProps";
+
 pub fn conform(document: &mut Value, message: &'static Message) -> Result<Vec<UnknownField>, Mismatch> {
     if depth(document) > MAX_DEPTH {
         return Err(Path::Root.mismatch(format!("is nested more than {MAX_DEPTH} levels deep")));
@@ -138,6 +140,10 @@ fn conform_value(
     }
     match (shape, value) {
         (Shape::Message(message), value) => conform_message(value, message.get(), path, unknown),
+        // Kubernetes drops unknown fields here without a word, even for a strict client.
+        (Shape::Union, value @ Value::Object(_)) => {
+            super::named(JSON_SCHEMA).map_or(Ok(()), |schema| conform_message(value, schema, path, &mut Vec::new()))
+        }
         (Shape::List(element), Value::Array(items)) => items
             .iter_mut()
             .enumerate()

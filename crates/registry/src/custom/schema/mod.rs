@@ -130,12 +130,11 @@ impl Schema {
     ) -> Vec<(&'a Self, Field<'a>, Option<&'a Value>)> {
         let mut children = Vec::new();
         for (name, _) in field.value.entries() {
-            let locate = if self.properties.contains_key(name.as_str()) { member } else { entry };
-            children.extend(
-                self.child(name).map(|schema| (schema, locate(field, name), old.and_then(|old| old.get(name)))),
-            );
+            let place =
+                || if self.properties.contains_key(name.as_str()) { member(field, name) } else { entry(field, name) };
+            children.extend(self.child(name).map(|schema| (schema, place(), old.and_then(|old| old.get(name)))));
         }
-        if let Some(schema) = &self.items {
+        if let Some(schema) = self.items.as_deref() {
             let keyed = old.filter(|_| self.list_type == "map").map_or(&[][..], JsonExt::items);
             let before: BTreeMap<_, _> = keyed.iter().map(|item| (self.identity(item).to_string(), item)).collect();
             for (index, value) in field.value.items().iter().enumerate() {
