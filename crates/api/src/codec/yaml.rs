@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::{Map, Value, json};
 
-use super::MAX_DEPTH;
+use super::{MAX_DEPTH, MAX_PARTS, check_density, too_many_parts};
 use crate::JsonExt;
 use crate::patch::CopyBudget;
 use crate::schema::repeated_fields;
@@ -66,7 +66,9 @@ pub fn each_document(bytes: &[u8]) -> Vec<Result<Value, String>> {
 
 fn read(text: &str, lines_before: usize) -> Result<Contents, String> {
     // JSON allows tabs and escapes that YAML does not.
-    if let Ok(mut documents) = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<_>, _>>() {
+    if check_density(text.as_bytes()).is_ok()
+        && let Ok(mut documents) = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<_>, _>>()
+    {
         documents.iter_mut().for_each(round_whole_numbers);
         return Ok(Contents { documents, repeats: repeated_fields(text.as_bytes()) });
     }
@@ -74,6 +76,7 @@ fn read(text: &str, lines_before: usize) -> Result<Contents, String> {
         parser: Parser::new_from_str(text),
         anchors: BTreeMap::new(),
         budget: CopyBudget::default(),
+        parts: 0,
         line: 0,
         lines_before,
         repeats: Vec::new(),
@@ -106,6 +109,8 @@ struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     anchors: BTreeMap<usize, Value>,
     budget: CopyBudget,
+    /// Mappings and sequences so far.
+    parts: usize,
     line: usize,
     lines_before: usize,
     repeats: Vec<String>,
@@ -116,7 +121,8 @@ impl<'a> Reader<'a> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => {
                 self.line = self.lines_before + span.start.line();
-                Ok(event)
+                self.parts += usize::from(matches!(event, Event::MappingStart(..) | Event::SequenceStart(..)));
+                if self.parts > MAX_PARTS { Err(self.error(&too_many_parts())) } else { Ok(event) }
             }
             Some(Err(error)) => Err(format!("line {}: {}", self.lines_before + error.marker().line(), error.info())),
             None => Ok(Event::StreamEnd),

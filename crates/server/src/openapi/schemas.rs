@@ -114,7 +114,8 @@ impl<'a> Schemas<'a> {
         for field in message.fields() {
             properties.set(field.name, self.field(message, field));
             // `k8s-openapi` calls the name in a local reference required, but it may be left out.
-            let is_reference = field.numbers.len() > 1 || message.name.ends_with(".LocalObjectReference");
+            let inlines_reference = field.numbers.len() > 1 && !message.name.ends_with(".EphemeralContainer");
+            let is_reference = inlines_reference || message.name.ends_with(".LocalObjectReference");
             if field.required && !(is_reference && field.name == "name") {
                 schema.push_to("required", field.name);
             }

@@ -76,7 +76,7 @@ fn a_small_body_cannot_make_a_huge_tree() {
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": vec![json!({}); 100_001]}});
     let binary = berth_api::codec::protobuf::encode(&pod, berth_api::schema::of_kind("v1", "Pod").unwrap());
     let text = pod.to_string().into_bytes();
-    for (content_type, body) in [("application/json", &text), (PROTOBUF, &binary)] {
+    for (content_type, body) in [("application/json", &text), ("application/yaml", &text), (PROTOBUF, &binary)] {
         let (code, status) = cluster.raw("POST", PODS, &[("Content-Type", content_type)], body);
         assert!(code == 400 && status["message"].text().contains("more than 100000"), "{content_type}: {status}");
     }
