@@ -97,6 +97,16 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
+    pub fn prepare(&mut self, object: &mut Value, old: Option<&Value>) {
+        for field in self.strategy.drop_disabled(object) {
+            self.warnings.push(format!("{field} was dropped: that feature is switched off in Kubernetes 1.34"));
+        }
+        if validate::drop_repeated_owners(object) {
+            self.warnings.push(".metadata.ownerReferences contains duplicate entries, which were dropped".into());
+        }
+        self.strategy.prepare(object, old, self.now);
+    }
+
     /// Drops the zeros and fills in the empty structs that defaults and strategies left behind.
     pub fn normalize(&self, object: &mut Value) -> Result<(), Status> {
         normalize(object, self.kind.schema)

@@ -57,7 +57,7 @@ impl Call<'_> {
         if self.kind.subresources.contains(&"status") && !self.strategy.keeps_status_on_create() {
             object.unset("status");
         }
-        self.strategy.prepare(&mut object, None, self.now);
+        self.prepare(&mut object, None);
         self.normalize(&mut object)?;
         self.validate(&object, None)?;
         self.approve(Operation::Create, &object, None).await?;

@@ -127,7 +127,7 @@ impl Call<'_> {
             self.warnings.clear();
             let (mut new, managers) = propose(self, &current, &old)?;
             self.mutate(Operation::Update, &mut new, Some(&old)).await?;
-            self.strategy.prepare(&mut new, Some(&old), self.now);
+            self.prepare(&mut new, Some(&old));
             self.normalize(&mut new)?;
             if self.strategy.has_generation() && self.strategy.is_new_generation(&new, &old, self.subresource) {
                 new["metadata"].set("generation", current.generation.saturating_add(1));

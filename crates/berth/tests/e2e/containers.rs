@@ -130,9 +130,8 @@ fn the_real_exit_code_is_published_before_the_pod_goes() {
     let Some(cluster) = Cluster::with_node() else { return };
     for (name, args, code) in [("polite", json!([]), 0), ("deaf", json!(["--ignore-term"]), 137)] {
         let grace = if code == 0 { 3600 } else { 1 };
-        let (path, _) =
-            cluster.run_pod(name, spec(json!({"args": args}), json!({"terminationGracePeriodSeconds": grace})));
-        let mut events = cluster.watch(&format!("{path}?watch=true"));
+        cluster.run_pod(name, spec(json!({"args": args}), json!({"terminationGracePeriodSeconds": grace})));
+        let mut events = cluster.watch(&format!("{PODS}?watch=true&fieldSelector=metadata.name={name}"));
         assert_eq!(cluster.evict(name).0, 201);
         let last = events.find(|event| event["type"] == "DELETED").unwrap();
         assert_eq!(main_container(&last["object"])["state"]["terminated"]["exitCode"], code);

@@ -4,6 +4,7 @@ mod budget;
 pub mod cluster;
 pub mod workloads;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_api::resource::BUDGETS;
@@ -29,6 +30,11 @@ pub trait Strategy: Send + Sync {
 
     /// Fills in what a client left out, before admission.
     fn default(&self, _object: &mut Value) {}
+
+    /// Drops the fields of features that are switched off, after admission, and names them.
+    fn drop_disabled(&self, _object: &mut Value) -> BTreeSet<&'static str> {
+        BTreeSet::new()
+    }
 
     /// Sets what only the server may, after admission. `old` is absent on creation.
     fn prepare(&self, _object: &mut Value, _old: Option<&Value>, _now: Time) {}

@@ -48,7 +48,7 @@ pub fn access_modes(modes: &Field, problems: &mut Problems) {
 fn data_source(source: &Field, problems: &mut Problems) {
     problems.all_required(source, &["name", "kind"]);
     if !source["apiGroup"].text().is_empty() {
-        problems.text(&source.holding(&source["apiGroup"]), check_subdomain);
+        problems.text(&source.at("apiGroup"), check_subdomain);
     } else if source["kind"] != "PersistentVolumeClaim" {
         problems.invalid_value(source, &source["kind"], "must be PersistentVolumeClaim when there is no apiGroup");
     }

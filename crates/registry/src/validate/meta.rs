@@ -28,6 +28,15 @@ pub fn metadata(metadata: &Field, old: Option<&Value>, problems: &mut Problems) 
     finalizers(&metadata.at("finalizers"), old, problems);
 }
 
+/// Returns whether an owner was listed twice in the same words.
+pub fn drop_repeated_owners(object: &mut Value) -> bool {
+    let owners = object.pointer_mut("/metadata/ownerReferences").and_then(Value::as_array_mut);
+    let Some(owners) = owners.filter(|owners| owners.len() > 1) else { return false };
+    let (listed, mut seen) = (owners.len(), BTreeSet::new());
+    owners.retain(|owner| seen.insert(owner.to_string()));
+    owners.len() < listed
+}
+
 /// The built-in kinds of these groups take no finalizer without a domain, apart from the standard ones.
 pub fn qualified_finalizers(metadata: &Field, group: &str, problems: &mut Problems) {
     const GROUPS: [&str; 11] = [

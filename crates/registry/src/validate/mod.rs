@@ -25,9 +25,11 @@ use serde_json::Value;
 
 pub use annotations::{APPARMOR_PREFIX, MIRROR, apparmor_profile};
 pub use claim::{claim_spec, claim_spec_defaults};
-pub use meta::{label_map, label_selector, labels_and_annotations, metadata, qualified_finalizers};
+pub use meta::{
+    drop_repeated_owners, label_map, label_selector, labels_and_annotations, metadata, qualified_finalizers,
+};
 pub use pod::{pod, pod_template};
-pub use resources::{check_container_resource, millis, round_to_millis, total_of_containers};
+pub use resources::{MAX_SUMS, check_container_resource, millis, round_to_millis, total_of_containers};
 pub use syntax::{check_address, check_path_segment};
 pub use volume::volume_source_defaults;
 

@@ -9,6 +9,8 @@ use super::syntax::rule;
 use super::{Field, Problems, Syntax};
 
 const HUGE_PAGES: &str = "hugepages-";
+/// No machine has more resources than this, and each sum costs a pass over the containers.
+pub const MAX_SUMS: usize = 16;
 
 /// An absent quantity is zero.
 pub fn millis(quantity: &Value) -> i64 {
@@ -102,7 +104,7 @@ fn pod_level(spec: &Field, resources: &Field, problems: &mut Problems) {
     for list in ["requests", "limits"] {
         let amounts = resources.at(list);
         let summed = amounts.each_entry().filter(|(name, _)| list == "requests" || name.starts_with(HUGE_PAGES));
-        for (name, amount) in summed.filter(|(name, _)| check_pod_resource(name).is_ok()) {
+        for (name, amount) in summed.filter(|(name, _)| check_pod_resource(name).is_ok()).take(MAX_SUMS) {
             if let Some(total) = total_of_containers(spec, list, name).filter(|total| millis(total) > millis(&amount)) {
                 problems.invalid(&amount, format_args!("must be at least the containers' {list} of {}", total.text()));
             }

@@ -23,6 +23,10 @@ impl Answer {
         }
     }
 
+    pub fn cut_off(why: String) -> Self {
+        Self { code: 500, body: json!({"message": why}), warnings: Vec::new() }
+    }
+
     pub fn is_success(&self) -> bool {
         self.code < 300
     }
@@ -36,7 +40,7 @@ impl Answer {
             lines.push(format!("code: kubernetes {}, berth {}", self.code, berth.code));
         }
         for warning in self.warnings.iter().filter(|_| self.is_success() && berth.is_success()) {
-            let subject = warning.split(':').next().unwrap().to_lowercase();
+            let subject = warning.split([':', ';']).next().unwrap().to_lowercase();
             if !berth.warnings.iter().any(|other| other.to_lowercase().starts_with(&subject)) {
                 lines.push(format!("berth does not warn: {warning}"));
             }

@@ -239,6 +239,11 @@ impl<'a> Replay<'a> {
             Side::Kubernetes => self.reference.send(method, url, &[header], body.as_bytes()),
             Side::Berth => self.berth.send(method, url, &[header], body.as_bytes()),
         };
-        Answer::read(response.unwrap_or_else(|error| panic!("{}: {method} {url}: {error}", self.title)))
+        match (response, side) {
+            (Ok(response), _) => Answer::read(response),
+            // Some mutations make its handler panic, which closes the connection.
+            (Err(error), Side::Kubernetes) => Answer::cut_off(error.to_string()),
+            (Err(error), Side::Berth) => panic!("{}: berth did not answer {method} {url}: {error}", self.title),
+        }
     }
 }

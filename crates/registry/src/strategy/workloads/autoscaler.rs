@@ -1,8 +1,9 @@
 //! HorizontalPodAutoscaler in `autoscaling/v2`, the version that is stored.
 
-use berth_api::{JsonExt, Time};
+use berth_api::JsonExt;
 use serde_json::{Value, json};
 
+use super::disabled::{self, Dropped};
 use super::pod_defaults::inside;
 use crate::strategy::Strategy;
 use crate::table::Column;
@@ -49,10 +50,8 @@ impl Strategy for Autoscaler {
         });
     }
 
-    fn prepare(&self, autoscaler: &mut Value, _old: Option<&Value>, _now: Time) {
-        for path in ["/spec/behavior/scaleUp", "/spec/behavior/scaleDown"] {
-            inside(autoscaler, path, |rules| drop(rules.unset("tolerance")));
-        }
+    fn drop_disabled(&self, autoscaler: &mut Value) -> Dropped {
+        disabled::field(autoscaler, &["/spec/behavior/scaleUp", "/spec/behavior/scaleDown"], "tolerance")
     }
 
     fn validate(&self, autoscaler: &Field, problems: &mut Problems) {

@@ -1,8 +1,9 @@
 //! CronJob.
 
-use berth_api::{JsonExt, Time};
+use berth_api::JsonExt;
 use serde_json::Value;
 
+use super::disabled::{self, Dropped};
 use super::{advise_on_name, job_spec, schedule, template};
 use crate::strategy::Strategy;
 use crate::table::{Column, age, text_or};
@@ -38,8 +39,8 @@ impl Strategy for CronJob {
         job_spec::default(&mut spec["jobTemplate"]["spec"]);
     }
 
-    fn prepare(&self, cron_job: &mut Value, _old: Option<&Value>, _now: Time) {
-        template::drop_disabled(&mut cron_job["spec"]["jobTemplate"]["spec"]);
+    fn drop_disabled(&self, cron_job: &mut Value) -> Dropped {
+        disabled::pod_spec(cron_job, "/spec/jobTemplate/spec/template/spec")
     }
 
     fn check_name(&self, name: &str) -> Result<(), &'static str> {

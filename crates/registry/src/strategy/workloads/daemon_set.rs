@@ -3,6 +3,7 @@
 use berth_api::{JsonExt, Time};
 use serde_json::Value;
 
+use super::disabled::{self, Dropped};
 use super::template::{self, CONTAINERS, IMAGES, SELECTOR, labels_text};
 use crate::strategy::Strategy;
 use crate::table::Column;
@@ -41,8 +42,11 @@ impl Strategy for DaemonSet {
         }
     }
 
+    fn drop_disabled(&self, set: &mut Value) -> Dropped {
+        disabled::pod_spec(set, "/spec/template/spec")
+    }
+
     fn prepare(&self, set: &mut Value, old: Option<&Value>, _now: Time) {
-        template::drop_disabled(&mut set["spec"]);
         let of =
             |set: &Value| set["metadata"]["annotations"][TEMPLATE_GENERATION].text().parse().unwrap_or(0_i64).max(1);
         let changed = old.is_some_and(|old| old["spec"]["template"] != set["spec"]["template"]);

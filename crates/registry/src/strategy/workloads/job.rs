@@ -4,6 +4,7 @@ use berth_api::{JsonExt, Labels, Propagation, Selector, Time, check_name, find_c
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::disabled::{self, Dropped};
 use super::template::{self, CONTAINERS, IMAGES, SELECTOR};
 use super::{advise_on_name, is_new, job_spec, job_status};
 use crate::strategy::Strategy;
@@ -55,8 +56,11 @@ impl Strategy for Job {
         spec.or_set("podReplacementPolicy", replaced);
     }
 
+    fn drop_disabled(&self, job: &mut Value) -> Dropped {
+        disabled::pod_spec(job, "/spec/template/spec")
+    }
+
     fn prepare(&self, job: &mut Value, old: Option<&Value>, _now: Time) {
-        template::drop_disabled(&mut job["spec"]);
         if old.is_none() && job["spec"]["manualSelector"] != true {
             for (label, field) in GENERATED_LABELS {
                 let value = job["metadata"][field].clone();

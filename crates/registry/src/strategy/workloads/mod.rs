@@ -4,6 +4,7 @@ mod autoscaler;
 mod autoscaler_v1;
 mod cron_job;
 mod daemon_set;
+mod disabled;
 mod job;
 mod job_spec;
 mod job_status;

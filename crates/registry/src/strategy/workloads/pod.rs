@@ -3,6 +3,7 @@
 use berth_api::{Condition, JsonExt, Time};
 use serde_json::{Value, json};
 
+use super::disabled::{self, Dropped};
 use super::pod_defaults::{self, inside};
 use super::{advise_on_name, is_new, pod_columns, pod_status, pod_update};
 use crate::strategy::Strategy;
@@ -16,8 +17,11 @@ impl Strategy for Pod {
         pod_defaults::pod(pod);
     }
 
+    fn drop_disabled(&self, pod: &mut Value) -> Dropped {
+        disabled::pod_spec(pod, "/spec")
+    }
+
     fn prepare(&self, pod: &mut Value, old: Option<&Value>, now: Time) {
-        pod_defaults::drop_disabled(&mut pod["spec"]);
         if let Some(old) = old {
             return pod["status"].or_set("qosClass", old["status"]["qosClass"].clone());
         }

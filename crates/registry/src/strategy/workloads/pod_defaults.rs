@@ -5,10 +5,7 @@ use std::collections::BTreeSet;
 use berth_api::JsonExt;
 use serde_json::{Value, json};
 
-use crate::validate::{claim_spec_defaults, round_to_millis, total_of_containers, volume_source_defaults};
-
-/// No machine has more, and each costs a pass over the containers.
-const MAX_PAGE_SIZES: usize = 16;
+use crate::validate::{MAX_SUMS, claim_spec_defaults, round_to_millis, total_of_containers, volume_source_defaults};
 
 /// What a pod gets and a template does not.
 pub fn pod(pod: &mut Value) {
@@ -40,7 +37,7 @@ fn pod_resources(mut resources: Value, spec: &Value) -> Value {
     let containers = spec["containers"].items().iter().chain(spec["initContainers"].items());
     let limited = containers.flat_map(|container| container["resources"]["limits"].entries());
     let huge_pages: BTreeSet<_> = limited.map(|(name, _)| name).filter(|name| name.starts_with("hugepages-")).collect();
-    for name in huge_pages.into_iter().take(MAX_PAGE_SIZES) {
+    for name in huge_pages.into_iter().take(MAX_SUMS) {
         if resources["requests"].get(name).is_none() {
             resources["limits"].or_set(name, total_of_containers(spec, "limits", name));
         }
@@ -158,39 +155,4 @@ fn volume(volume: &mut Value) {
 
 fn downward_files(source: &mut Value) {
     source.items_in("items").iter_mut().for_each(|item| inside(item, "/fieldRef", field_reference));
-}
-
-/// Removes the fields of features that Kubernetes 1.34 has switched off.
-pub fn drop_disabled(spec: &mut Value) {
-    spec.unset("hostnameOverride");
-    let images = spec.items_in("volumes").iter().filter(|volume| volume.get("image").is_some());
-    let images: BTreeSet<_> = images.map(|volume| volume["name"].text().to_owned()).collect();
-    retain(spec, "volumes", |volume| volume.get("image").is_none());
-    for list in ["initContainers", "containers", "ephemeralContainers"] {
-        for container in spec.items_in(list) {
-            container.unset("restartPolicyRules");
-            if list != "initContainers" || container.get("restartPolicy").is_some_and(|policy| policy != "Always") {
-                container.unset("restartPolicy");
-            }
-            retain(container, "volumeMounts", |mount| !images.contains(mount["name"].text()));
-            if container.get_mut("lifecycle").is_some_and(|it| !it.unset("stopSignal").is_null() && *it == json!({})) {
-                container.unset("lifecycle");
-            }
-            for variable in container.items_in("env") {
-                inside(variable, "/valueFrom", |source| drop(source.unset("fileKeyRef")));
-            }
-        }
-    }
-    for volume in spec.items_in("volumes") {
-        for source in volume.get_mut("projected").into_iter().flat_map(|projected| projected.items_in("sources")) {
-            source.unset("clusterTrustBundle");
-            source.unset("podCertificate");
-        }
-    }
-}
-
-fn retain(parent: &mut Value, list: &str, keep: impl Fn(&Value) -> bool) {
-    if let Some(Value::Array(items)) = parent.get_mut(list) {
-        items.retain(keep);
-    }
 }

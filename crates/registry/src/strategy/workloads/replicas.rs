@@ -1,9 +1,10 @@
 //! Deployment, ReplicaSet and ReplicationController.
 
-use berth_api::{JsonExt, Propagation, Time};
+use berth_api::{JsonExt, Propagation};
 use serde_json::Value;
 
 use super::advise_on_name;
+use super::disabled::{self, Dropped};
 use super::template::{self, CONTAINERS, IMAGES, SELECTOR};
 use crate::strategy::Strategy;
 use crate::table::Column;
@@ -39,9 +40,8 @@ impl Strategy for ReplicaSet {
         template::default(&mut set["spec"]);
     }
 
-    fn prepare(&self, set: &mut Value, _old: Option<&Value>, _now: Time) {
-        template::drop_disabled(&mut set["spec"]);
-        set["status"].unset("terminatingReplicas");
+    fn drop_disabled(&self, set: &mut Value) -> Dropped {
+        &disabled::pod_spec(set, "/spec/template/spec") | &disabled::field(set, &["/status"], "terminatingReplicas")
     }
 
     fn validate(&self, set: &Field, problems: &mut Problems) {
@@ -78,8 +78,8 @@ impl Strategy for ReplicationController {
         ReplicaSet.default(controller);
     }
 
-    fn prepare(&self, controller: &mut Value, old: Option<&Value>, now: Time) {
-        ReplicaSet.prepare(controller, old, now);
+    fn drop_disabled(&self, controller: &mut Value) -> Dropped {
+        ReplicaSet.drop_disabled(controller)
     }
 
     fn validate(&self, controller: &Field, problems: &mut Problems) {
@@ -132,8 +132,8 @@ impl Strategy for Deployment {
         }
     }
 
-    fn prepare(&self, deployment: &mut Value, old: Option<&Value>, now: Time) {
-        ReplicaSet.prepare(deployment, old, now);
+    fn drop_disabled(&self, deployment: &mut Value) -> Dropped {
+        ReplicaSet.drop_disabled(deployment)
     }
 
     fn validate(&self, deployment: &Field, problems: &mut Problems) {

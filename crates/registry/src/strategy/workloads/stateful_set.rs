@@ -1,8 +1,9 @@
 //! StatefulSet.
 
-use berth_api::{JsonExt, Time, check_name};
+use berth_api::{JsonExt, check_name};
 use serde_json::{Value, json};
 
+use super::disabled::{self, Dropped};
 use super::replicas::{PARTS_OF_REPLICAS, READY};
 use super::template::{self, CONTAINERS, IMAGES};
 use crate::strategy::Strategy;
@@ -39,9 +40,9 @@ impl Strategy for StatefulSet {
         }
     }
 
-    fn prepare(&self, set: &mut Value, _old: Option<&Value>, _now: Time) {
-        template::drop_disabled(&mut set["spec"]);
-        set.pointer_mut("/spec/updateStrategy/rollingUpdate").map(|rolling| rolling.unset("maxUnavailable"));
+    fn drop_disabled(&self, set: &mut Value) -> Dropped {
+        &disabled::pod_spec(set, "/spec/template/spec")
+            | &disabled::field(set, &["/spec/updateStrategy/rollingUpdate"], "maxUnavailable")
     }
 
     fn check_name(&self, name: &str) -> Result<(), &'static str> {

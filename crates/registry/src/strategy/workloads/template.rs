@@ -1,9 +1,10 @@
 //! PodTemplate, and what all the kinds with a selector and a template share.
 
-use berth_api::{JsonExt, Labels, Selector, Time};
+use berth_api::{JsonExt, Labels, Selector};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::disabled::{self, Dropped};
 use super::pod_defaults::{self, inside};
 use crate::strategy::Strategy;
 use crate::table::{Column, joined};
@@ -20,8 +21,8 @@ impl Strategy for PodTemplate {
         default(object);
     }
 
-    fn prepare(&self, object: &mut Value, _old: Option<&Value>, _now: Time) {
-        drop_disabled(object);
+    fn drop_disabled(&self, object: &mut Value) -> Dropped {
+        disabled::pod_spec(object, "/template/spec")
     }
 
     fn validate(&self, object: &Field, problems: &mut Problems) {
@@ -51,13 +52,9 @@ impl Strategy for PodTemplate {
     }
 }
 
-/// Here and below, `holder` has the field `template`.
+/// `holder` has the field `template`.
 pub fn default(holder: &mut Value) {
     inside(holder, "/template/spec", pod_defaults::pod_spec);
-}
-
-pub fn drop_disabled(holder: &mut Value) {
-    inside(holder, "/template/spec", pod_defaults::drop_disabled);
 }
 
 pub fn of_containers(holder: &Value, field: &str) -> Value {

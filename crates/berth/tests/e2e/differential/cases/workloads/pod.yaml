@@ -60,6 +60,7 @@ create:
   - affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution.0.mismatchLabelKeys: [hash]
   - /metadata.finalizers: [example.com/a]
   - /metadata.finalizers: [plain]
+  - /metadata.ownerReferences: [&owner {apiVersion: v1, kind: A, name: a, uid: b, controller: true}, *owner]
   - /metadata.generateName: Bad-
   - /metadata.ownerReferences: [{kind: A}]
   - /metadata.ownerReferences: [{apiVersion: v1, kind: Event, name: a, uid: b}]
