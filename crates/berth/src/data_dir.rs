@@ -15,7 +15,17 @@ pub const VARIABLE: &str = "BERTH_DATA_DIR";
 
 /// An empty file that says the folder is berth's, so that berth never removes or overwrites somebody's own files.
 const MARKER: &str = "berth-data";
-const OWN_NAMES: [&str; 7] = ["authority.pem", "containers", "images", "kubeconfig", "lock", "node-name", "pods"];
+const OWN_NAMES: [&str; 9] = [
+    "authority.pem",
+    "front-proxy.pem",
+    "containers",
+    "images",
+    "kubeconfig",
+    "lock",
+    "node-name",
+    "pods",
+    "token-key.pem",
+];
 
 #[derive(clap::Args)]
 pub struct DataDirFlag {
