@@ -86,6 +86,9 @@ fn shutting_down(pod: &Pod, until: Time, context: &Context, decision: &mut Decis
         Hold::Finalizers { finalizers: pod.finalizers.to_vec() }
     } else if context.view.node(&node).is_none_or(|node| node.readiness == Readiness::Unknown) {
         Hold::DeadNode { node }
+    } else if is_stopped && context.now < late_from {
+        decision.wake_by(late_from);
+        Hold::Evicting
     } else if context.now < late_from {
         decision.wake_by(late_from);
         Hold::GracePeriod { until }

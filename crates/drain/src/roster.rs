@@ -25,6 +25,8 @@ struct Resident {
     uid: SmolStr,
     /// How many pods of its owner were removed, each replacing the last, before it came.
     returns: u32,
+    /// When its grace period began. The last deletion moves the pod's own record of that.
+    asked_at: Option<Time>,
 }
 
 impl Roster {
@@ -32,9 +34,10 @@ impl Roster {
         let key = delta.key();
         let pod = delta.pod.after.as_ref().filter(|pod| pod.node.as_ref().is_some_and(|it| options.nodes.contains(it)));
         if self.residents.get(key).is_some_and(|resident| pod.is_none_or(|pod| pod.uid != resident.uid)) {
-            self.residents.remove(key);
+            let asked_at = self.residents.remove(key).and_then(|resident| resident.asked_at);
+            let killed = asked_at.map(|time| killed_containers(&delta.change.object, time)).unwrap_or_default();
             self.report.waiting.remove(key);
-            self.report.gone.push(Departure { pod: key.clone(), killed: killed_containers(&delta.change.object) });
+            self.report.gone.push(Departure { pod: key.clone(), killed });
         }
         self.report.left.remove(key);
         let Some(pod) = pod else { return };
@@ -43,7 +46,13 @@ impl Roster {
             return self.exempt(key, exemption);
         }
         let returns = self.returns.get(&lineage(pod)).copied().unwrap_or(0);
-        let resident = self.residents.entry(key.clone()).or_insert_with(|| Resident { uid: pod.uid.clone(), returns });
+        let resident = self.residents.entry(key.clone()).or_insert_with(|| Resident {
+            uid: pod.uid.clone(),
+            returns,
+            asked_at: None,
+        });
+        let grace_seconds = value["metadata"]["deletionGracePeriodSeconds"].int();
+        resident.asked_at = resident.asked_at.or(pod.deletion.map(|end| end.plus_seconds(-grace_seconds)));
         let comes_back = (resident.returns > MAX_RETURNS).then(|| Hold::ComesBack { owner: lineage(pod).1 });
         let objection = missing_consent(options, pod, &value).or(comes_back).filter(|_| pod.is_active());
         let earlier = self.report.waiting.remove(key).filter(|hold| !hold.is_final());
@@ -92,15 +101,13 @@ fn missing_consent(options: &Options, pod: &Pod, value: &Value) -> Option<Hold> 
 }
 
 /// Reads a pod's last state. A container that died of SIGKILL before the deletion, or for memory, ignored nothing.
-fn killed_containers(pod: &Object) -> Vec<SmolStr> {
+fn killed_containers(pod: &Object, asked_at: Time) -> Vec<SmolStr> {
     let value = pod.value();
-    let asked = pod.deletion.map(|end| end.plus_seconds(-value["metadata"]["deletionGracePeriodSeconds"].int()));
     let was_killed = |container: &&Value| {
         let end = &container["state"]["terminated"];
         end["exitCode"] == KILLED_BY_SIGKILL
             && end["reason"] == "Error"
-            && asked.is_some()
-            && Time::of(&end["finishedAt"]) >= asked
+            && Time::of(&end["finishedAt"]) >= Some(asked_at)
     };
     let lists = ["initContainerStatuses", "containerStatuses"].into_iter();
     let containers = lists.flat_map(|list| value["status"][list].items());

@@ -1,6 +1,7 @@
 //! A client for any Kubernetes cluster, berth or not. It finds the cluster as kubectl does.
 
 mod mirror;
+mod transport;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -35,10 +36,8 @@ pub struct Remote {
 
 impl Target {
     pub async fn connect(&self) -> Result<Remote> {
-        let mut config = self.config().await.context("cannot find a cluster; set KUBECONFIG or pass --kubeconfig")?;
-        // A refusal is news that the caller needs at once.
-        config.default_retry = false;
-        Ok(Remote { client: config.try_into().context("cannot use the kubeconfig")?, kinds: Kinds::built_in() })
+        let config = self.config().await.context("cannot find a cluster; set KUBECONFIG or pass --kubeconfig")?;
+        Ok(Remote { client: transport::client(config).context("cannot use the kubeconfig")?, kinds: Kinds::built_in() })
     }
 
     async fn config(&self) -> Result<kube::Config> {

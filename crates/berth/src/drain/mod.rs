@@ -8,8 +8,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use berth_api::Selector;
 use berth_api::resource::NODES;
-use berth_api::{Selector, Time};
 use berth_drain::Options;
 
 use crate::client::{Remote, Scope, Target};
@@ -73,20 +73,20 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
 impl Drain {
     pub fn run(self) -> Result<ExitCode> {
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let (remote, clock) = (self.target.connect().await?, crate::real_clock());
-            let options = self.options(&remote, clock.now()).await?;
+            let remote = self.target.connect().await?;
+            let options = self.options(&remote).await?;
             if self.namespace.is_some() {
                 note("--namespace has no effect: a drain covers all namespaces");
             }
             let screen = Screen::new(&options, self.output.is_some());
             match self.dry_run.as_deref() {
                 Some("client") => run::preview(&remote, options, &screen).await,
-                _ => run::drain(&remote, options, &clock, screen).await,
+                _ => run::drain(&remote, options, self.timeout, screen).await,
             }
         })
     }
 
-    async fn options(&self, remote: &Remote, now: Time) -> Result<Options> {
+    async fn options(&self, remote: &Remote) -> Result<Options> {
         let (all, _) = remote.list(&Scope::all(NODES)).await?;
         let chosen = all.values().filter(|node| match &self.selector {
             Some(selector) => selector.matches(&node.labels),
@@ -97,7 +97,6 @@ impl Drain {
             ensure!(nodes.contains(bare(name)), "there is no node {name:?}; `kubectl get nodes` lists them");
         }
         ensure!(!nodes.is_empty(), "no node has the labels that --selector asks for");
-        let timeout_millis = self.timeout.as_millis().try_into().unwrap_or(i64::MAX);
         Ok(Options {
             nodes,
             pods: self.pod_selector.clone().unwrap_or_default(),
@@ -107,7 +106,7 @@ impl Drain {
             grace_seconds: Some(self.grace_period).filter(|seconds| *seconds >= 0),
             abandon_after_seconds: Some(self.skip_wait_for_delete_timeout.into()).filter(|seconds| *seconds > 0),
             surge: self.surge,
-            deadline: (timeout_millis > 0).then(|| now.plus_millis(timeout_millis)),
+            deadline: None,
         })
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use berth_api::resource::{BUDGETS, DEPLOYMENTS, NODES, PODS, REPLICA_SETS};
-use berth_api::{Clock, Key, Reason, Status};
+use berth_api::{Key, Reason, Status};
 use berth_drain::{Drain, Hold, Options, Outcome, undo_surge};
 use berth_driver::{Driver, Job, Ticket};
 use berth_view::{Decider, Shared, View};
@@ -24,8 +24,11 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 const UNDO_ATTEMPTS: u32 = 10;
 const UNDO_PAUSE: Duration = Duration::from_millis(100);
 
-pub async fn drain(remote: &Remote, options: Options, clock: &Clock, mut screen: Screen) -> Result<ExitCode> {
+/// The timeout runs from when the cluster has been read. Zero is none.
+pub async fn drain(remote: &Remote, mut options: Options, timeout: Duration, mut screen: Screen) -> Result<ExitCode> {
     let (objects, mut changes) = remote.mirror(scopes(&options)).await?;
+    let (clock, timeout_millis) = (crate::real_clock(), timeout.as_millis().try_into().unwrap_or(i64::MAX));
+    options.deadline = (timeout_millis > 0).then(|| clock.now().plus_millis(timeout_millis));
     let mut interrupts = Interrupts::new(options.surge)?;
     let drain = Shared::new(Drain::new(options.clone()));
     screen.begin();

@@ -40,6 +40,8 @@ fn budgets_and_finalizers_hold_until_the_timeout() {
     let (held, _) = cluster.run_pod("held", spec(json!({}), json!({"nodeName": node})));
     cluster.patch(&held, json!({"metadata": {"finalizers": ["example.com/keep"]}}));
     cluster.delete(&format!("{held}?gracePeriodSeconds=0"));
+    // So that the outcome does not depend on how fast a write is.
+    cluster.patch(&format!("{NODES}/{node}"), json!({"spec": {"unschedulable": true}}));
     let report = Drain::start(&cluster, &format!("{node} --timeout 2s")).ends_with(3);
     assert_eq!(report["outcome"], "TimedOut");
     assert_eq!(column(&report["waiting"], "reason"), ["Finalizers", "Budget", "OverlappingBudgets"]);
