@@ -46,10 +46,10 @@ pub fn of_pod(spec: &Field, problems: &mut Problems) {
         }
         all_containers(spec).for_each(|container| problems.all_forbidden(&container, &["volumeDevices"], WHY));
     }
-    if let Some(system) = spec.present("os") {
-        if problems.required(&system.at("name")) {
-            problems.one_of(&system.holding(&system["name"]), &["linux", "windows"]);
-        }
+    if let Some(system) = spec.present("os")
+        && problems.required(&system.at("name"))
+    {
+        problems.one_of(&system.holding(&system["name"]), &["linux", "windows"]);
     }
     if spec["os"]["name"] == "windows" {
         let fields = ["hostUsers", "hostPID", "hostIPC", "shareProcessNamespace", "securityContext.sysctls"];
