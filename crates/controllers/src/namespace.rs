@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth_api::resource::{NAMESPACES, PODS};
-use berth_api::{Condition, DeleteOptions, JsonExt, Key, Object, Propagation, Time, Write};
+use berth_api::{Condition, DeleteOptions, JsonExt, Key, Object, Propagation, Status, Time, Write, find_condition};
 use berth_view::{Context, Decider, Decision, Delta, View, Wait};
 
 use crate::MAX_WRITES;
 
 const FINALIZER: &str = "kubernetes";
+const FAILURE: &str = "NamespaceDeletionContentFailure";
 
 pub struct NamespaceDeletion;
 
@@ -44,12 +45,19 @@ impl Decider for NamespaceDeletion {
                 DeleteOptions { propagation_policy: Some(Propagation::Background), ..DeleteOptions::of(object) };
             Write::delete_with(object, options)
         };
-        let deletions: Decision =
+        let mut deletions: Decision =
             contents.iter().filter(|object| !object.is_deleting()).map(delete).take(MAX_WRITES).collect();
         match view.get(key) {
             Some(namespace) if contents.is_empty() => finalize(namespace),
             Some(namespace) if deletions.steps.is_empty() => report(namespace, &contents, context.now),
-            _ => deletions,
+            namespace => {
+                let refused = namespace.zip(context.refusal);
+                refused
+                    .and_then(|(it, refusal)| report_refusal(it, refusal, context.now))
+                    .into_iter()
+                    .for_each(|it| deletions.write(it));
+                deletions
+            }
         }
     }
 }
@@ -63,6 +71,15 @@ fn finalize(namespace: &Object) -> Decision {
     is_ours_there.then(|| Write::update(namespace, value).through("finalize")).into_iter().collect()
 }
 
+/// Only the first is written, since rewriting the status for each would retry without a pause.
+fn report_refusal(namespace: &Object, refusal: &Status, now: Time) -> Option<Write> {
+    let mut value = namespace.value();
+    find_condition(&value["status"], FAILURE).is_null().then(|| {
+        Condition::new(FAILURE, true, "ContentDeletionFailed", &refusal.message).set_in(&mut value["status"], now);
+        Write::update(namespace, value).through("status")
+    })
+}
+
 fn report(namespace: &Object, contents: &[&Arc<Object>], now: Time) -> Decision {
     let summary = |names: Vec<&str>| {
         let mut counts = BTreeMap::<_, usize>::new();
@@ -73,6 +90,7 @@ fn report(namespace: &Object, contents: &[&Arc<Object>], now: Time) -> Decision 
     let finalizers = summary(contents.iter().flat_map(|object| &object.finalizers).map(|name| name.as_str()).collect());
     let value = namespace.value();
     let mut status = value["status"].clone();
+    Condition::remove_from(&mut status, FAILURE);
     let message = format!("Some resources are remaining: {resources}");
     Condition::new("NamespaceContentRemaining", true, "SomeResourcesRemain", &message).set_in(&mut status, now);
     if finalizers.is_empty() {

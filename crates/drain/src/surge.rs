@@ -88,9 +88,15 @@ impl Drain {
             let why_unplaced = |pod: &Arc<Pod>| {
                 find_condition(&pod.value()["status"], "PodScheduled")["message"].as_str().map(str::to_owned)
             };
+            let why_uncreated = |set: &Arc<Object>| {
+                find_condition(&set.value()["status"], "ReplicaFailure")["message"].as_str().map(str::to_owned)
+            };
             let obstacle = match self.surges.0.get(&object.key) {
                 Some(Stage::Refused(answer)) => Some(answer.clone()),
-                _ => census.unplaced.and_then(why_unplaced),
+                _ => census
+                    .unplaced
+                    .and_then(why_unplaced)
+                    .or_else(|| view.dependents(&object.uid).find_map(why_uncreated)),
             };
             return Some(Hold::Replacement {
                 deployment,

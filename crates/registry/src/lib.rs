@@ -108,7 +108,9 @@ impl Registry {
     /// Creates the objects that every cluster has, where they are missing.
     pub async fn bootstrap(&self) -> Result<(), Status> {
         for key in SYSTEM_NAMESPACES.map(Key::namespace).into_iter().filter(|key| self.store.get(key).is_none()) {
-            self.submit(Write::create(key, serde_json::json!({})), Options::default()).await?;
+            if let Err(refusal) = self.submit(Write::create(key, serde_json::json!({})), Options::default()).await {
+                tracing::warn!("cannot create a system namespace: {refusal}");
+            }
         }
         futures_util::future::try_join(access::bootstrap(self), strategy::cluster::bootstrap(self)).await.map(drop)
     }

@@ -15,6 +15,8 @@ use serde_json::{Value, json};
 
 pub use mirror::Scope;
 
+/// The server takes it from the user agent.
+pub const FIELD_MANAGER: &str = "berth-client";
 const ANSWER_TIME: Duration = Duration::from_secs(60);
 
 /// The flags that choose a cluster.
@@ -110,6 +112,7 @@ impl Remote {
         body: Option<Value>,
     ) -> Result<Response<Body>, Status> {
         let request = Request::builder().method(method).uri(path).header("Content-Type", content_type);
+        let request = request.header("User-Agent", FIELD_MANAGER);
         let body = body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into());
         let response = self.client.send(request.body(body).map_err(unreachable)?).await.map_err(unreachable)?;
         if response.status().is_success() {

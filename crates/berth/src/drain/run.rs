@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use berth_api::resource::{BUDGETS, DEPLOYMENTS, NODES, PODS, REPLICA_SETS};
-use berth_api::{Key, Reason, Status};
+use berth_api::{JsonExt, Key, Object, Reason, Status, Write};
 use berth_drain::{Drain, Hold, Options, Outcome, undo_surge};
 use berth_driver::{Driver, Job, Ticket};
 use berth_view::{Decider, Shared, View};
+use serde_json::json;
 use tokio::task::JoinSet;
 
 use super::show::{Ending, Screen};
-use crate::client::{Remote, Scope};
+use crate::client::{FIELD_MANAGER, Remote, Scope};
 use crate::output::note;
 use crate::up::{Interrupts, killed_by};
 
@@ -119,11 +120,24 @@ fn is_lasting(status: &Status) -> bool {
     matches!(status.reason, Reason::Unauthorized | Reason::Forbidden | Reason::Invalid | Reason::BadRequest)
 }
 
+/// Gives up the ownership of `spec.replicas` that surging took, which would make the owner's next apply conflict.
+fn disown(deployment: &Object) -> Option<Write> {
+    let entries = deployment.value()["metadata"].unset("managedFields");
+    let kept: Vec<_> = entries.items().iter().filter(|entry| entry["manager"] != FIELD_MANAGER).collect();
+    // An empty list would be taken for no change.
+    let list = if kept.is_empty() { json!([{}]) } else { json!(kept) };
+    (kept.len() < entries.items().len()).then(|| Write::amend(deployment, json!({"metadata": {"managedFields": list}})))
+}
+
 /// Reads each Deployment afresh, since the watches may be behind.
 async fn put_back(remote: &Remote, deployments: &[Key]) -> Result<()> {
-    let undo = async |key: &Key| match remote.get(key).await?.and_then(|it| undo_surge(&it)) {
-        Some(write) => remote.write(write).await,
-        None => Ok(()),
+    let undo = async |key: &Key| {
+        for step in [undo_surge, disown] {
+            if let Some(write) = remote.get(key).await?.and_then(|deployment| step(&deployment)) {
+                remote.write(write).await?;
+            }
+        }
+        Ok(())
     };
     let mut all_restored = true;
     for key in deployments {

@@ -88,3 +88,26 @@ fn down_undoes_everything_and_up_brings_the_pods_back() {
     assert_eq!(main_container(&back)["lastState"]["terminated"]["reason"].text(), "Terminated");
     assert_eq!(greeting_of(&back), "Hello from web");
 }
+
+#[test]
+fn a_webhook_that_refuses_everything_is_named_and_does_not_stop_a_restart() {
+    let mut cluster = Cluster::control_plane();
+    let namespace = cluster.create(NAMESPACES, named("team"));
+    cluster.create(&format!("{namespace}/configmaps"), named("held"));
+    cluster.delete("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/system:basic-user");
+    let resources = ["clusterrolebindings", "configmaps"];
+    let webhook = json!({
+        "name": "down.example.test", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+        "clientConfig": {"service": {"namespace": "default", "name": "absent"}},
+        "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": resources}],
+    });
+    let configuration = cluster.create(
+        "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations",
+        json!({"metadata": {"name": "down"}, "webhooks": [webhook]}),
+    );
+    cluster.restart();
+    cluster.delete(&namespace);
+    cluster.wait(&namespace, "names the webhook", |it| it["status"].to_string().contains("down.example.test"));
+    cluster.delete(&configuration);
+    cluster.wait_gone(&namespace);
+}

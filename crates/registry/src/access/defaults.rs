@@ -8,11 +8,15 @@ use serde_json::{Value, json};
 use super::RBAC_GROUP;
 use crate::{Options, Registry};
 
+/// A refusal, such as a webhook's, must not stop the server: only through it can the cause be mended.
 pub async fn bootstrap(registry: &Registry) -> Result<(), Status> {
     let missing = objects().into_iter().filter(|(key, _)| registry.store.get(key).is_none());
     let writes = missing.map(|(key, object)| registry.submit(Write::create(key, object), Options::default()));
-    let mut failures = join_all(writes).await.into_iter().filter_map(Result::err);
-    failures.find(|failure| failure.reason != Reason::AlreadyExists).map_or(Ok(()), Err)
+    let failures = join_all(writes).await.into_iter().filter_map(Result::err);
+    for failure in failures.filter(|failure| failure.reason != Reason::AlreadyExists) {
+        tracing::warn!("cannot create a default role or binding: {failure}");
+    }
+    Ok(())
 }
 
 fn objects() -> Vec<(Key, Value)> {

@@ -42,6 +42,7 @@ fn one_replica_moves_without_downtime_under_any_budget() {
         };
         assert_eq!(fewest_ready(&cluster, "web", drain), 1);
         assert_size(&cluster, &path, 1);
+        assert!(!cluster.get(&path).to_string().contains("berth-client"), "the drain still owns a field");
     }
 }
 
