@@ -18,6 +18,7 @@ pub mod quota;
 mod resources;
 pub mod schema;
 mod selector;
+pub mod session;
 mod status;
 mod streams;
 mod taint;

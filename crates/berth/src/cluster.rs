@@ -7,11 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use berth_api::{Clock, NodeStreams};
+use berth_api::NodeStreams;
 use berth_driver::Driver;
-use berth_node::{Agent, Records};
+use berth_node::Agent;
 use berth_registry::Registry;
-use berth_runtime::BuiltIn;
 use berth_server::{Authority, Gateway, Keys, ProxyIdentity, Server};
 use berth_store::Store;
 use berth_view::View;
@@ -19,7 +18,7 @@ use tokio::net::TcpSocket;
 
 use crate::data_dir::DataDir;
 use crate::output::note;
-use crate::simulated;
+use crate::{node, simulated};
 
 const AUTHORITY_FILE: &str = "authority.pem";
 const PROXY_FILE: &str = "front-proxy.pem";
@@ -75,7 +74,7 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
     registry.bootstrap().await?;
     let gateway = Gateway::start(&registry, proxy, authority.certificate_pem()).await;
     start_driver(&registry, &authority, settings)?;
-    let agent = if settings.with_node { start_node(data, &registry, &clock, settings).await? } else { None };
+    let agent = start_node(data, &registry, socket.local_addr()?, settings).await?;
     let simulated = settings.simulated.start(&registry, settings.heartbeat_interval());
 
     let address = reachable(socket.local_addr()?);
@@ -145,34 +144,24 @@ fn start_driver(registry: &Arc<Registry>, authority: &Authority, settings: &Sett
 async fn start_node(
     data: &DataDir,
     registry: &Arc<Registry>,
-    clock: &Clock,
+    api: SocketAddr,
     settings: &Settings,
 ) -> Result<Option<Arc<Agent>>> {
-    if !crate::is_root() {
-        note("Containers need root, so this is a control plane with no node. Run berth as root to run pods.");
+    if !settings.with_node {
         return Ok(None);
     }
-    let runtime = match BuiltIn::open(data.containers(), data.images(), clock.clone()).await {
-        Ok(runtime) => Arc::new(runtime),
-        Err(error) => {
-            note(format_args!(
-                "Containers need root with its full privileges ({error}), so this is a control plane with no node."
-            ));
-            return Ok(None);
-        }
-    };
-    // Kept, so that renaming the machine does not strand its pods.
-    let name = data.read_or_create("node-name", || Ok(berth_node::host_name()))?;
-    berth_api::check_subdomain(name.trim())
-        .map_err(|why| anyhow!("the name in {} {why}", data.path().join("node-name").display()))?;
-    let agent = Arc::new(Agent {
-        client: registry.clone(),
-        runtime,
-        clock: clock.clone(),
-        machine: berth_node::this_machine(name.trim(), data.path()),
-        records: Records::open(data.pod_records()).context("cannot create the folder for pod records")?,
+    let settings = node::Settings {
+        name: node::name(data, None)?,
+        labels: Vec::new(),
         heartbeat_interval: settings.heartbeat_interval(),
-    });
-    tokio::spawn(agent.clone().run());
-    Ok(Some(agent))
+        local_api: Some(api),
+        agent_port: None,
+    };
+    match node::start(data, registry.clone(), settings).await {
+        Err(error) if error.is::<node::Unprivileged>() => {
+            note(format_args!("{error}, so this is a control plane with no node."));
+            Ok(None)
+        }
+        agent => agent.map(Some),
+    }
 }

@@ -9,6 +9,7 @@ mod duration;
 mod hello;
 mod image;
 mod manifests;
+mod node;
 mod output;
 mod progress;
 mod simulated;

@@ -34,7 +34,15 @@ impl Nodes {
             let runtime = Arc::new(Simulated::new(machine.address, clock.clone()));
             runtimes.insert(machine.name.to_string(), runtime.clone());
             let (client, records) = (registry.clone(), Records::in_memory());
-            agents.push(Agent { client, runtime, clock: clock.clone(), machine, records, heartbeat_interval });
+            agents.push(Agent {
+                client,
+                runtime,
+                volumes: None,
+                clock: clock.clone(),
+                machine,
+                records,
+                heartbeat_interval,
+            });
         }
         // Real containers outlive a restart of berth, so these do too.
         for pod in registry.store().list(&Query::all(PODS)).items.iter().map(|pod| pod.value()) {

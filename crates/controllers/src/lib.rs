@@ -7,11 +7,15 @@ mod deployment;
 mod extensions;
 mod garbage;
 mod housekeeping;
+mod joining;
 mod namespace;
 mod namespace_defaults;
+mod network;
 mod nodes;
 mod replicas;
+mod storage;
 mod victims;
+mod workloads;
 
 use std::time::Duration;
 
@@ -40,8 +44,18 @@ pub fn all(settings: Settings) -> Vec<Box<dyn Decider>> {
         Box::new(replicas::Replicas::new(REPLICA_SETS, "replicaset-controller")),
         Box::new(replicas::Replicas::new(REPLICATION_CONTROLLERS, "replication-controller")),
     ];
-    [core, nodes::all(settings.node_grace), access::all(), extensions::all(), housekeeping::all()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        core,
+        nodes::all(settings.node_grace),
+        access::all(),
+        extensions::all(),
+        housekeeping::all(),
+        joining::all(),
+        network::all(),
+        storage::all(),
+        workloads::all(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

@@ -74,7 +74,7 @@ fn finalize(namespace: &Object) -> Decision {
 /// Only the first is written, since rewriting the status for each would retry without a pause.
 fn report_refusal(namespace: &Object, refusal: &Status, now: Time) -> Option<Write> {
     let mut value = namespace.value();
-    find_condition(&value["status"], FAILURE).is_null().then(|| {
+    (find_condition(&value["status"], FAILURE)["status"] != "True").then(|| {
         Condition::new(FAILURE, true, "ContentDeletionFailed", &refusal.message).set_in(&mut value["status"], now);
         Write::update(namespace, value).through("status")
     })
@@ -90,7 +90,7 @@ fn report(namespace: &Object, contents: &[&Arc<Object>], now: Time) -> Decision 
     let finalizers = summary(contents.iter().flat_map(|object| &object.finalizers).map(|name| name.as_str()).collect());
     let value = namespace.value();
     let mut status = value["status"].clone();
-    Condition::remove_from(&mut status, FAILURE);
+    Condition::new(FAILURE, false, "ContentDeleted", "All content is being deleted").set_in(&mut status, now);
     let message = format!("Some resources are remaining: {resources}");
     Condition::new("NamespaceContentRemaining", true, "SomeResourcesRemain", &message).set_in(&mut status, now);
     if finalizers.is_empty() {

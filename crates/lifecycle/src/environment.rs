@@ -49,7 +49,7 @@ impl Pod {
 
 pub fn resolve(pod: &Pod, index: usize, sources: &Sources) -> Result<Variables, String> {
     let (container, path) = (&pod.containers[index], pod.path_of(index));
-    let mut variables = Variables::from([("HOSTNAME".into(), pod.sandbox().hostname)]);
+    let mut variables = Variables::from([("HOSTNAME".into(), pod.sandbox(sources.machine).hostname)]);
     let mut total_bytes = 0;
     let mut define = |variables: &mut Variables, name: String, value: String| {
         total_bytes += name.len() + value.len();

@@ -9,6 +9,8 @@ pub enum Fault {
     ImageMissing,
     /// The text completes "the image ...".
     ImageUnusable(String),
+    /// A registry would not give the image. The text completes "cannot pull the image ...: ", and names the cure.
+    Pull(String),
     /// Something in or around the spec; the text names the field.
     Config(String),
     WouldRunAsRoot,
@@ -34,7 +36,7 @@ impl Fault {
 
     pub(crate) fn reason(&self) -> &'static str {
         match self {
-            Self::ImageMissing | Self::ImageUnusable(_) => "ErrImagePull",
+            Self::ImageMissing | Self::ImageUnusable(_) | Self::Pull(_) => "ErrImagePull",
             Self::Config(_) | Self::WouldRunAsRoot => "CreateContainerConfigError",
             Self::NoCommand | Self::Node(_) => "CreateContainerError",
             Self::CommandNotRunnable(_) | Self::StartFailed(_) => "StartError",
@@ -55,6 +57,7 @@ impl Fault {
                 )
             }
             (Self::ImageUnusable(why), _) => format!("the image {image:?} {why}; change {path}.image"),
+            (Self::Pull(why), _) => format!("cannot pull the image {image:?}: {why}"),
             (Self::Config(why) | Self::Node(why), _) => why.clone(),
             (Self::WouldRunAsRoot, _) => {
                 format!("runAsNonRoot is set, but {name} would run as root; set {path}.securityContext.runAsUser")

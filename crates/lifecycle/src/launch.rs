@@ -1,75 +1,14 @@
-//! What a runtime is told, with every reference resolved.
+//! Turns a pod into requests to a runtime.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
-use std::sync::Arc;
 
-use berth_api::{Object, Quantity};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use smol_str::SmolStr;
+use berth_api::Quantity;
 
 use crate::environment::{self, Sources, expand};
-use crate::{ContainerId, Fault, Pod};
-
-/// The node that a pod runs on.
-#[derive(Clone, Debug)]
-pub struct Machine {
-    pub name: SmolStr,
-    pub address: IpAddr,
-    pub cpu_millis: i64,
-    pub memory_bytes: i64,
-    pub storage_bytes: i64,
-    /// What its Node is registered with, beside the labels that every node has.
-    pub labels: Vec<(&'static str, String)>,
-    /// The fields of `status.nodeInfo` that describe the system.
-    pub system: Value,
-    /// No program runs on it, so there is nothing that a pod could ask for in vain.
-    pub is_simulated: bool,
-}
-
-/// What the containers of a pod share.
-#[derive(Clone, Debug)]
-pub struct Sandbox {
-    pub pod: Arc<Object>,
-    pub pod_uid: SmolStr,
-    pub hostname: String,
-    /// Lines for `/etc/hosts`.
-    pub host_aliases: Vec<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Launch {
-    pub id: ContainerId,
-    pub image: SmolStr,
-    pub command: Vec<String>,
-    pub args: Vec<String>,
-    pub working_dir: Option<String>,
-    pub environment: BTreeMap<String, String>,
-    pub cpu_request_millis: i64,
-    pub cpu_limit_millis: Option<i64>,
-    pub memory_limit_bytes: Option<i64>,
-    pub oom_score_adjustment: i32,
-    pub grace_seconds: i64,
-    pub security: Security,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Security {
-    pub user: Option<u32>,
-    pub group: Option<u32>,
-    pub extra_groups: Vec<u32>,
-    /// Whether the user also joins the groups that the image lists it in.
-    pub image_groups: bool,
-    pub non_root: bool,
-    pub read_only_root: bool,
-    pub no_new_privileges: bool,
-    pub added_capabilities: Vec<String>,
-    pub dropped_capabilities: Vec<String>,
-}
+use crate::{ContainerId, Fault, Launch, Machine, Namespaces, Pod, Resources, Sandbox, Security, Terminal};
 
 impl Pod {
-    pub fn sandbox(&self) -> Sandbox {
+    pub fn sandbox(&self, machine: &Machine) -> Sandbox {
         let name = self.spec.hostname.as_ref().unwrap_or(&self.object.key.name);
         Sandbox {
             pod: self.object.clone(),
@@ -81,6 +20,12 @@ impl Pod {
                 .iter()
                 .map(|alias| format!("{}\t{}", alias.ip, alias.hostnames.join("\t")))
                 .collect(),
+            domain_name: None,
+            resolver: machine.resolver.clone(),
+            namespaces: Namespaces::default(),
+            sysctls: Vec::new(),
+            node_address: machine.address,
+            resources: Resources::default(),
         }
     }
 
@@ -104,9 +49,11 @@ impl Pod {
             command: expanded(&container.command).map_err(too_long("command"))?,
             args: expanded(&container.args).map_err(too_long("args"))?,
             working_dir: container.working_dir.clone(),
-            cpu_request_millis: request("cpu").map_or(0, Quantity::millis),
-            cpu_limit_millis: limit("cpu", Quantity::millis),
-            memory_limit_bytes: limit("memory", Quantity::units),
+            resources: Resources {
+                cpu_request_millis: request("cpu").map_or(0, Quantity::millis),
+                cpu_limit_millis: limit("cpu", Quantity::millis),
+                memory_limit_bytes: limit("memory", Quantity::units),
+            },
             oom_score_adjustment: oom_score_adjustment(request("memory").map_or(0, Quantity::units), sources),
             grace_seconds: self.spec.termination_grace_period_seconds,
             security: Security {
@@ -119,7 +66,13 @@ impl Pod {
                 no_new_privileges: own.allow_privilege_escalation == Some(false),
                 added_capabilities: own.capabilities.add.clone(),
                 dropped_capabilities: own.capabilities.drop.clone(),
+                ..Security::default()
             },
+            namespaces: Namespaces::default(),
+            target: None,
+            mounts: Vec::new(),
+            terminal: Terminal::default(),
+            termination_message_path: None,
             environment,
         })
     }

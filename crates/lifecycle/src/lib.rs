@@ -8,13 +8,18 @@ mod environment;
 mod fault;
 mod launch;
 mod life;
+mod machine;
 mod pod;
+mod request;
 mod status;
 mod support;
 
 pub use effect::{ContainerId, Effect, Exit, Outcome, Signal, Started};
 pub use environment::Sources;
 pub use fault::Fault;
-pub use launch::{Launch, Machine, Sandbox, Security};
 pub use life::{Life, Step};
+pub use machine::Machine;
 pub use pod::Pod;
+pub use request::{
+    Launch, Mount, Namespaces, Processes, Propagation, Resolver, Resources, Sandbox, Security, Terminal,
+};

@@ -16,6 +16,7 @@ use berth_api::resource::{NODES, PODS};
 use berth_api::{Client, Clock, FieldSelector, Query, Update};
 use berth_lifecycle::Machine;
 use berth_runtime::Runtime;
+use berth_volume::Volumes;
 use futures_util::stream::BoxStream;
 
 pub use fan_out::run_together;
@@ -31,6 +32,8 @@ type Updates = BoxStream<'static, Update>;
 pub struct Agent {
     pub client: Arc<dyn Client>,
     pub runtime: Arc<dyn Runtime>,
+    /// `None` on a simulated node.
+    pub volumes: Option<Arc<Volumes>>,
     pub clock: Clock,
     pub machine: Machine,
     pub records: Records,

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::Path;
 
 use berth_api::{ZONE_LABEL, check_subdomain};
-use berth_lifecycle::Machine;
+use berth_lifecycle::{Machine, Resolver};
 use serde_json::{Value, json};
 
 pub const SIMULATED_LABEL: &str = "berth.dev/simulated";
@@ -29,6 +29,9 @@ pub fn this_machine(name: &str, disk: &Path) -> Machine {
     Machine {
         name: name.into(),
         address: host_addresses().first().copied().unwrap_or(Ipv4Addr::LOCALHOST.into()),
+        agent_port: None,
+        resolver: Resolver::default(),
+        name_server: None,
         cpu_millis: std::thread::available_parallelism().map_or(1, usize::from) as i64 * 1000,
         memory_bytes: memory.totalram as i64 * i64::from(memory.mem_unit),
         storage_bytes: rustix::fs::statvfs(disk).map_or(0, |disk| (disk.f_blocks * disk.f_frsize) as i64),
@@ -46,10 +49,13 @@ pub fn simulated_machine(number: u16, zones: u16) -> Machine {
         name: format!("sim-{number}").into(),
         // This range is reserved, so nothing that dials a simulated pod reaches a real host.
         address: Ipv4Addr::new(240, high, low, 1).into(),
+        agent_port: None,
+        resolver: Resolver::default(),
+        name_server: None,
         cpu_millis: 32_000,
         memory_bytes: 128 << 30,
         storage_bytes: 1 << 40,
-        labels: vec![(SIMULATED_LABEL, "true".into()), (ZONE_LABEL, format!("zone-{zone}"))],
+        labels: vec![(SIMULATED_LABEL.into(), "true".into()), (ZONE_LABEL.into(), format!("zone-{zone}"))],
         system: json!({
             "architecture": berth_api::architecture(),
             "operatingSystem": "linux",

@@ -169,7 +169,9 @@ impl Worker {
 async fn carry_out(agent: &Agent, pod: &Pod, address: Option<std::net::IpAddr>, effect: Effect) -> Option<Outcome> {
     let runtime = &agent.runtime;
     match effect {
-        Effect::CreateSandbox => return Some(Outcome::SandboxCreated(runtime.create_sandbox(pod.sandbox()).await)),
+        Effect::CreateSandbox => {
+            return Some(Outcome::SandboxCreated(runtime.create_sandbox(pod.sandbox(&agent.machine)).await));
+        }
         Effect::RemoveSandbox => {
             runtime.remove_sandbox(&pod.object.uid).await;
             return Some(Outcome::SandboxRemoved);

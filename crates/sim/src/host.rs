@@ -38,6 +38,7 @@ impl Host {
             let agent = Agent {
                 client: Arc::new(Link::new(self.stage.clone(), server.clone(), Some(self.clone()))),
                 runtime: self.clone(),
+                volumes: None,
                 clock: self.stage.clock.clone(),
                 machine: self.machine.clone(),
                 records: records.clone(),

@@ -1,71 +1,12 @@
 //! Importing image archives.
 
-use std::io::Write;
 use std::path::Path;
 
 use berth_api::JsonExt;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
-use tar::{EntryType, Header};
 
+use crate::support::archive::*;
 use crate::support::*;
-
-/// An entry whose content starts with `->` is a symbolic link. Names go in unchecked.
-fn tar(entries: &[(&str, &[u8])]) -> Vec<u8> {
-    let mut builder = tar::Builder::new(Vec::new());
-    for (name, content) in entries {
-        let (mut header, target) = (Header::new_gnu(), content.strip_prefix(b"->"));
-        let content = if target.is_some() { &[][..] } else { content };
-        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
-        header.set_link_name_literal(target.unwrap_or_default()).unwrap();
-        header.set_entry_type(if target.is_some() { EntryType::Symlink } else { EntryType::Regular });
-        header.set_size(content.len() as u64);
-        header.set_mode(0o755);
-        header.set_uid(0);
-        header.set_gid(0);
-        header.set_cksum();
-        builder.append(&header, content).unwrap();
-    }
-    builder.into_inner().unwrap()
-}
-
-fn digest(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().fold("sha256:".into(), |text: String, byte| text + &format!("{byte:02x}"))
-}
-
-fn config(layers: &[&[u8]], defaults: &Value) -> Vec<u8> {
-    json!({"config": defaults, "rootfs": {"diff_ids": layers.iter().map(|layer| digest(layer)).collect::<Value>()}})
-        .to_string()
-        .into()
-}
-
-fn docker_archive(layer: &[u8], claimed: &[u8]) -> Vec<u8> {
-    let manifest = json!([{"Config": "config", "RepoTags": ["example.test/app:1"], "Layers": ["layer"]}]).to_string();
-    tar(&[("layer", layer), ("config", &config(&[claimed], &json!({}))), ("manifest.json", manifest.as_bytes())])
-}
-
-fn oci_archive(name: &str, layers: &[&[u8]], defaults: &Value) -> Vec<u8> {
-    let gzip = |layer: &&[u8]| {
-        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
-        encoder.write_all(layer).unwrap();
-        encoder.finish().unwrap()
-    };
-    let (mut blobs, config): (Vec<_>, _) = (layers.iter().map(gzip).collect(), config(layers, defaults));
-    let descriptors: Value = blobs.iter().map(|blob| json!({"digest": digest(blob)})).collect();
-    let manifest = json!({"config": {"digest": digest(&config)}, "layers": descriptors}).to_string().into_bytes();
-    let index = json!({"manifests": [{"digest": digest(&manifest), "annotations": {"org.opencontainers.image.ref.name": name}}]});
-    blobs.extend([config, manifest]);
-    let (paths, index): (Vec<_>, _) =
-        (blobs.iter().map(|blob| format!("blobs/{}", digest(blob).replace(':', "/"))).collect(), index.to_string());
-    let entries = paths.iter().map(String::as_str).zip(blobs.iter().map(Vec::as_slice));
-    tar(&entries.chain([("index.json", index.as_bytes())]).collect::<Vec<_>>())
-}
-
-fn import(cluster: &Cluster, archive: &[u8]) -> std::process::Command {
-    let file = cluster.data_dir().with_file_name("image.tar");
-    std::fs::write(&file, archive).unwrap();
-    cluster.command(&["image", "import", file.to_str().unwrap()])
-}
 
 /// The files of the built-in image, which has a program that can run anywhere.
 fn runnable_layer(cluster: &Cluster) -> (Vec<u8>, Value) {
@@ -129,4 +70,13 @@ fn a_bad_archive_is_refused_and_writes_nothing_outside() {
     let listed: Value =
         serde_json::from_slice(&cluster.command(&["image", "list", "-o", "json"]).output().unwrap().stdout).unwrap();
     assert_eq!(listed.items().iter().map(|image| image["name"].text()).collect::<Vec<_>>(), ["example.test/app:1"]);
+}
+
+#[test]
+fn an_imported_shell_runs_a_script() {
+    let Some(cluster) = Cluster::with_shell() else { return };
+    let path =
+        cluster.create(PODS, pod("script", script("exit $((6 * 7))", json!({}), json!({"restartPolicy": "Never"}))));
+    let ended = cluster.wait(&path, "has failed", |pod| pod["status"]["phase"] == "Failed");
+    assert_eq!(main_container(&ended)["state"]["terminated"]["exitCode"], 42);
 }

@@ -4,6 +4,7 @@ mod cgroup;
 mod run_folder;
 mod sandbox;
 mod sealed;
+mod shelf;
 mod shim;
 mod teardown;
 
@@ -12,20 +13,22 @@ use std::net::IpAddr;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use berth_api::{Clock, architecture};
-use berth_image::{Image, Images, OWN_IMAGE};
+use berth_api::Clock;
+use berth_image::Images;
 use berth_lifecycle::{ContainerId, Exit, Fault, Launch, Sandbox, Signal, Started};
 use berth_network::Bridge;
 use tokio::sync::{OnceCell, Semaphore};
 
-use crate::Runtime;
+use crate::{Pull, Runtime, StoredImage};
 use cgroup::Cgroup;
 use run_folder::{Plan, RunFolder};
 use sandbox::PodFolder;
 use sealed::SealedExecutable;
+use shelf::Shelf;
 pub use shim::run_shim;
 
 /// The hidden subcommand that must call `run_shim` before any thread is started.
@@ -36,11 +39,10 @@ const MAX_STARTS_AT_ONCE: usize = 16;
 
 pub struct BuiltIn {
     root: PathBuf,
-    images: Images,
-    bridge: Bridge,
+    images: Shelf,
+    bridge: Arc<Bridge>,
     clock: Clock,
     executable: OnceCell<SealedExecutable>,
-    own_image: OnceCell<()>,
     starts: Semaphore,
 }
 
@@ -65,37 +67,24 @@ fn pod_uids(root: &Path) -> Vec<String> {
 }
 
 impl BuiltIn {
-    /// `root` is an absolute path.
-    pub async fn open(root: PathBuf, images: Images, clock: Clock) -> io::Result<Self> {
+    /// Creates `root`, and returns the name under which its node owns links and rules.
+    pub fn claim(root: &Path) -> io::Result<String> {
         // It holds the containers' environments, and so Secrets.
-        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&root)?;
-        let bridge = Bridge::open(&identity(&root)).await.map_err(io::Error::other)?;
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(root)?;
+        Ok(identity(root))
+    }
+
+    /// `root` is an absolute path that has been claimed.
+    pub fn open(root: PathBuf, images: Images, bridge: Arc<Bridge>, clock: Clock) -> Self {
         for uid in pod_uids(&root) {
             PodFolder::new(&root, &uid).live_address().into_iter().for_each(|address| bridge.reserve(&uid, address));
         }
-        let (executable, own_image, starts) = (OnceCell::new(), OnceCell::new(), Semaphore::new(MAX_STARTS_AT_ONCE));
-        Ok(Self { root, images, bridge, clock, executable, own_image, starts })
+        let (executable, starts) = (OnceCell::new(), Semaphore::new(MAX_STARTS_AT_ONCE));
+        Self { images: Shelf::new(images, root.clone()), root, bridge, clock, executable, starts }
     }
 
     fn run_folder(&self, id: &ContainerId) -> RunFolder {
         RunFolder::of(&self.root, id)
-    }
-
-    async fn image(&self, name: &str) -> Result<Image, Fault> {
-        if name == OWN_IMAGE {
-            let images = self.images.clone();
-            let assembled =
-                self.own_image.get_or_try_init(|| blocking(move || images.ensure_own().map_err(io::Error::other)));
-            assembled.await.map_err(|error| Fault::Node(format!("cannot assemble the image {name}: {error}")))?;
-        }
-        match self.images.find(name) {
-            Ok(Some(image)) if image.architecture.is_empty() || image.architecture == architecture() => Ok(image),
-            Ok(Some(image)) => {
-                Err(Fault::ImageUnusable(format!("is for {}, and this node is {}", image.architecture, architecture())))
-            }
-            Ok(None) => Err(Fault::ImageMissing),
-            Err(error) => Err(Fault::ImageUnusable(format!("cannot be read: {error}"))),
-        }
     }
 
     async fn spawn_shim(&self, folder: &RunFolder, plan: Plan) -> io::Result<()> {
@@ -146,11 +135,8 @@ impl Runtime for BuiltIn {
     }
 
     async fn start(&self, launch: Launch) -> Result<Started, Fault> {
-        let (folder, image) = (self.run_folder(&launch.id), self.image(&launch.image).await?);
-        let plan = Plan { layers: self.images.layer_folders(&image), image, launch };
-        if !plan.layers.iter().all(|layer| layer.exists()) {
-            return Err(Fault::ImageUnusable("has lost a layer, and must be imported again".into()));
-        }
+        let (folder, (image, layers)) = (self.run_folder(&launch.id), self.images.take(&launch.image).await?);
+        let plan = Plan { layers, image, launch };
         let _turn = self.starts.acquire().await;
         self.spawn_shim(&folder, plan)
             .await
@@ -202,6 +188,22 @@ impl Runtime for BuiltIn {
         report("stop a pod", teardown::stop_pod(&folder, Duration::ZERO).await);
         report("remove a pod's files", blocking(move || remove_tree(folder.path())).await);
         self.bridge.release(pod_uid);
+    }
+
+    async fn has_image(&self, image: &str) -> bool {
+        self.images.has(image)
+    }
+
+    async fn pull(&self, pull: Pull) -> Result<(), Fault> {
+        self.images.pull(pull).await
+    }
+
+    async fn images(&self) -> Vec<StoredImage> {
+        self.images.list()
+    }
+
+    async fn collect_images(&self, bytes: u64) -> u64 {
+        self.images.collect(bytes).await
     }
 }
 

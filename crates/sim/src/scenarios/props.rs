@@ -17,7 +17,7 @@ pub async fn cluster(world: &mut World, zones: u16, nodes_in_zone: RangeInclusiv
     for zone in 1..=zones {
         for _ in 0..world.rng.u16(nodes_in_zone.clone()) {
             let mut machine = simulated_machine(names.len() as u16 + 1, 1);
-            (machine.cpu_millis, machine.labels) = (NODE_CPU_MILLIS, vec![(ZONE_LABEL, format!("zone-{zone}"))]);
+            (machine.cpu_millis, machine.labels) = (NODE_CPU_MILLIS, vec![(ZONE_LABEL.into(), format!("zone-{zone}"))]);
             names.push(machine.name.to_string());
             world.add_node(machine);
         }

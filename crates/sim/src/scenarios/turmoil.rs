@@ -27,7 +27,7 @@ pub async fn story(world: &mut World) -> Verdict {
         let (node, seconds) = (&nodes[world.rng.usize(..nodes.len())], world.rng.i64(5..=80));
         match world.rng.u8(..6) {
             0 => world.lose(seconds, |machine| machine.name == *node),
-            1 => world.lose(seconds, |machine| machine.labels.contains(&(ZONE_LABEL, "zone-1".into()))),
+            1 => world.lose(seconds, |machine| machine.labels.contains(&(ZONE_LABEL.into(), "zone-1".into()))),
             2 => {
                 let patch = json!({"spec": {"replicas": world.rng.i64(0..=5)}});
                 world.patch(&deployment_key("other"), patch).await?;

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod archive;
 mod client;
 mod cluster;
 mod objects;

@@ -28,6 +28,13 @@ pub fn spec(container: Value, mut spec: Value) -> Value {
     spec
 }
 
+/// Like `spec`, with a shell script for its container. It needs `Cluster::with_shell`.
+pub fn script(text: &str, mut container: Value, pod_spec: Value) -> Value {
+    container.set("image", super::archive::SHELL_IMAGE);
+    container.set("command", json!(["sh", "-c", text]));
+    spec(container, pod_spec)
+}
+
 pub fn plain_spec() -> Value {
     spec(json!({}), json!({}))
 }

@@ -114,8 +114,9 @@ fn lowest_oom_score_adjustment() -> i32 {
 }
 
 fn resources(launch: &Launch) -> Value {
-    let mut cpu = json!({"shares": (launch.cpu_request_millis.saturating_mul(1024) / 1000).clamp(2, 262_144)});
-    if let Some(millis) = launch.cpu_limit_millis {
+    let mut cpu =
+        json!({"shares": (launch.resources.cpu_request_millis.saturating_mul(1024) / 1000).clamp(2, 262_144)});
+    if let Some(millis) = launch.resources.cpu_limit_millis {
         cpu.set("period", CPU_PERIOD_MICROS);
         cpu.set("quota", millis.saturating_mul(CPU_PERIOD_MICROS / 1000).clamp(1000, 1 << 40));
     }

@@ -83,7 +83,7 @@ pub fn start(folder: &RunFolder, plan: &Plan, control_socket: RawFd) -> Result<P
     // The limit is set only now, before any of the image's code runs. Were it set earlier, the kernel could kill the
     // set-up itself, and all that would show is a broken pipe.
     let cgroup = Cgroup::of_run(folder.path());
-    match plan.launch.memory_limit_bytes.map(|bytes| cgroup.limit_memory(bytes)) {
+    match plan.launch.resources.memory_limit_bytes.map(|bytes| cgroup.limit_memory(bytes)) {
         Some(Err(error)) if error.kind() == io::ErrorKind::ResourceBusy => return Err(Fault::MemoryLimitAtStart),
         Some(Err(error)) => return Err(node_fault("set the memory limit")(error)),
         _ => {}

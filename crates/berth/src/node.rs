@@ -1,0 +1,68 @@
+//! Assembles this machine's node, in a server's process or on its own.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use berth_api::Client;
+use berth_network::Bridge;
+use berth_node::{Agent, Records};
+use berth_runtime::BuiltIn;
+use berth_volume::Volumes;
+
+use crate::data_dir::DataDir;
+
+pub struct Settings {
+    pub name: String,
+    pub labels: Vec<(String, String)>,
+    pub heartbeat_interval: Duration,
+    /// Where the API listens, if that is in this process.
+    #[expect(dead_code, reason = "pods cannot reach the API yet")]
+    pub local_api: Option<SocketAddr>,
+    /// Where the agent serves logs and sessions.
+    pub agent_port: Option<u16>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unprivileged {
+    #[error("Containers need root")]
+    NotRoot,
+    #[error("Containers need root with its full privileges ({0})")]
+    Confined(String),
+}
+
+/// The name is kept in the data folder, so that renaming the machine does not strand its pods.
+pub fn name(data: &DataDir, wanted: Option<&str>) -> Result<String> {
+    let name = data.read_or_create("node-name", || Ok(wanted.map_or_else(berth_node::host_name, str::to_owned)))?;
+    berth_api::check_subdomain(name.trim())
+        .map_err(|why| anyhow!("the name in {} {why}", data.path().join("node-name").display()))?;
+    Ok(name.trim().into())
+}
+
+/// The node runs until the runtime ends.
+pub async fn start(data: &DataDir, client: Arc<dyn Client>, settings: Settings) -> Result<Arc<Agent>> {
+    if !crate::is_root() {
+        return Err(Unprivileged::NotRoot.into());
+    }
+    let clock = crate::real_clock();
+    let owner = BuiltIn::claim(&data.containers()).context("cannot create the folder for containers")?;
+    let bridge = Arc::new(Bridge::open(&owner).await.map_err(|error| Unprivileged::Confined(error.to_string()))?);
+    let runtime = Arc::new(BuiltIn::open(data.containers(), data.images(), bridge, clock.clone()));
+    let mut machine = berth_node::this_machine(&settings.name, data.path());
+    machine.labels.extend(settings.labels);
+    machine.agent_port = settings.agent_port;
+    let volumes = Arc::new(Volumes::open(data.path().join("volumes"), client.clone(), machine.clone(), clock.clone()));
+    tokio::spawn(volumes.clone().run());
+    let agent = Arc::new(Agent {
+        client,
+        runtime,
+        volumes: Some(volumes),
+        clock,
+        machine,
+        records: Records::open(data.pod_records()).context("cannot create the folder for pod records")?,
+        heartbeat_interval: settings.heartbeat_interval,
+    });
+    tokio::spawn(agent.clone().run());
+    Ok(agent)
+}

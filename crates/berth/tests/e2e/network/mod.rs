@@ -1,0 +1,1 @@
+//! Services, DNS and policies.

@@ -1,0 +1,1 @@
+//! Servers on etcd, and backups.

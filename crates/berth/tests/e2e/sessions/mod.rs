@@ -1,0 +1,1 @@
+//! Logs, exec, attach, port forwarding, proxies and usage.

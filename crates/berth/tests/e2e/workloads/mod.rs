@@ -1,0 +1,1 @@
+//! StatefulSets, DaemonSets, Jobs, CronJobs and autoscalers.
