@@ -5,16 +5,12 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
-use berth_api::{JsonExt, architecture};
-use serde::Deserialize;
+use berth_api::JsonExt;
 use serde_json::Value;
 
 use crate::digest::{self, Hashing};
-use crate::{Error, Image, layer};
-
-const MAX_JSON_BYTES: u64 = 8 << 20;
-const MAX_LAYERS: usize = 128;
-const MAX_INDEX_DEPTH: usize = 4;
+use crate::manifest::{self, MAX_JSON_BYTES};
+use crate::{Error, Image, compression, invalid};
 
 /// The archive's files are kept under their digests, so no name in it ever reaches the file system.
 pub struct Archive<'a> {
@@ -26,10 +22,6 @@ pub struct Candidate {
     pub names: Vec<String>,
     pub image: Image,
     pub layer_files: Vec<PathBuf>,
-}
-
-fn invalid<T>(message: impl Into<String>) -> Result<T, Error> {
-    Err(Error::Invalid(message.into()))
 }
 
 fn tidy(path: &Path) -> PathBuf {
@@ -55,7 +47,7 @@ impl<'a> Archive<'a> {
 
     fn read_entries(&mut self, reader: impl Read) -> io::Result<()> {
         let (mut links, incoming) = (Vec::new(), self.scratch.join("incoming"));
-        for entry in tar::Archive::new(layer::decompressed(reader)?).entries()? {
+        for entry in tar::Archive::new(compression::decompressed(reader)?).entries()? {
             let entry = entry?;
             let (path, kind) = (tidy(&entry.path()?), entry.header().entry_type());
             if let Some(target) = entry.link_name()? {
@@ -97,16 +89,8 @@ impl<'a> Archive<'a> {
         // The standard annotation often holds a bare tag, which names nothing.
         let standard = notes["org.opencontainers.image.ref.name"].as_str().filter(|name| name.contains([':', '/']));
         let names = notes["io.containerd.image.name"].as_str().or(standard).map(str::to_owned).into_iter().collect();
-        let mut manifest = json(&self.by_digest(entry)?)?;
-        for _ in 0..MAX_INDEX_DEPTH {
-            let Some(choices) = manifest["manifests"].as_array() else { break };
-            let fits =
-                |choice: &&Value| choice["platform"].is_null() || choice["platform"]["architecture"] == architecture();
-            let Some(choice) = choices.iter().find(fits) else {
-                return invalid(format!("it has no image for {}", architecture()));
-            };
-            manifest = json(&self.by_digest(choice)?)?;
-        }
+        let fetch = |descriptor: &Value| json(&self.by_digest(descriptor)?);
+        let manifest = manifest::for_this_machine(fetch(entry)?, fetch)?;
         let layers = manifest["layers"].items().iter().map(|layer| self.by_digest(layer)).collect::<Result<_, _>>()?;
         candidate(names, &self.by_digest(&manifest["config"])?, layers)
     }
@@ -134,23 +118,8 @@ fn json(file: &Path) -> Result<Value, Error> {
 }
 
 fn candidate(names: Vec<String>, config_file: &Path, layer_files: Vec<PathBuf>) -> Result<Candidate, Error> {
-    let config = json(config_file)?;
-    let layers: Vec<_> = config["rootfs"]["diff_ids"].items().iter().map(|digest| digest.text().to_owned()).collect();
-    if layers.len() != layer_files.len() || !layers.iter().all(|digest| digest::is_well_formed(digest)) {
-        return invalid("an image's configuration does not match its list of layers");
-    }
-    if !(1..=MAX_LAYERS).contains(&layers.len()) {
-        return invalid(format!("an image has {} layers, and must have 1 to {MAX_LAYERS}", layers.len()));
-    }
-    let defaults = Option::deserialize(&config["config"])
-        .or_else(|error| invalid(format!("an image's configuration: {error}")))?;
-    let image = Image {
-        name: String::new(),
-        id: config_file.file_name().unwrap_or_default().to_string_lossy().into(),
-        architecture: config["architecture"].text().into(),
-        size_bytes: layer_files.iter().filter_map(|file| file.metadata().ok()).map(|metadata| metadata.len()).sum(),
-        layers,
-        defaults: defaults.unwrap_or_default(),
-    };
+    let id = config_file.file_name().unwrap_or_default().to_string_lossy();
+    let size_bytes = layer_files.iter().filter_map(|file| file.metadata().ok()).map(|metadata| metadata.len()).sum();
+    let image = Image { size_bytes, ..manifest::image(&id, &json(config_file)?, layer_files.len())? };
     Ok(Candidate { names, image, layer_files })
 }

@@ -1,7 +1,7 @@
 //! Unpacks one layer into the form that overlayfs reads. Nothing in it can write outside its folder.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -9,21 +9,11 @@ use rustix::fs::{CWD, FileType, Mode, XattrFlags};
 use tar::EntryType;
 
 use crate::Error;
+use crate::compression::decompressed;
 use crate::digest::{self, Hashing};
 
 const WHITEOUT: &[u8] = b".wh.";
 const OPAQUE: &[u8] = b".wh..wh..opq";
-
-pub fn decompressed<'a>(reader: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
-    let mut reader = BufReader::with_capacity(64 << 10, reader);
-    Ok(match reader.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(reader)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            Box::new(ruzstd::decoding::StreamingDecoder::new(reader).map_err(io::Error::other)?)
-        }
-        _ => Box::new(reader),
-    })
-}
 
 /// Does nothing if `layers` has it already.
 pub fn unpack(file: &Path, expected: &str, layers: &Path, scratch: &Path) -> Result<(), Error> {
@@ -33,12 +23,15 @@ pub fn unpack(file: &Path, expected: &str, layers: &Path, scratch: &Path) -> Res
     }
     fs::create_dir(&staged)?;
     let mut content = Hashing::new(decompressed(File::open(file)?)?);
-    extract(&mut content, &staged).map_err(|error| Error::Invalid(format!("layer {expected}: {error}")))?;
+    extract(&mut content, &staged).map_err(|error| match error.kind() {
+        ErrorKind::StorageFull => Error::Io(error),
+        _ => Error::Invalid(format!("layer {expected}: {error}")),
+    })?;
     if content.finish()? != expected {
-        return Err(Error::Invalid(format!("layer {expected} does not match its digest; the archive is damaged")));
+        return Err(Error::Invalid(format!("layer {expected} does not match its digest; the image is damaged")));
     }
     match fs::rename(&staged, &home) {
-        // Another import was quicker.
+        // Another import or pull was quicker.
         Err(_) if home.exists() => Ok(()),
         outcome => Ok(outcome?),
     }
@@ -51,7 +44,8 @@ fn extract(content: impl Read, root: &Path) -> io::Result<()> {
     for entry in archive.entries()? {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
-        extract_entry(&mut entry, &path, root).map_err(|error| io::Error::other(format!("{path:?}: {error}")))?;
+        extract_entry(&mut entry, &path, root)
+            .map_err(|error| io::Error::new(error.kind(), format!("{path:?}: {error}")))?;
     }
     Ok(())
 }

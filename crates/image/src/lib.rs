@@ -1,11 +1,15 @@
 //! The node's images: unpacked layers, ready for overlayfs, and a small file for each name.
 //!
-//! Everything appears by an atomic rename, so an import can run beside a live node with no lock.
+//! Everything appears by an atomic rename, so an import can run beside a live node. Only collection needs a lock.
 
 mod archive;
+mod collect;
+mod compression;
 mod digest;
 mod layer;
+mod manifest;
 mod own;
+mod pull;
 mod reference;
 
 use std::io::{self, Read, Write};
@@ -15,16 +19,25 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use own::OWN_IMAGE;
+use reference::Reference;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
     Invalid(String),
+    /// Another login may do.
+    #[error("{0}")]
+    Refused(String),
+    /// The node's own fault, not the image's or the registry's.
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+fn invalid<T>(message: impl Into<String>) -> Result<T, Error> {
+    Err(Error::Invalid(message.into()))
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Image {
     pub name: String,
     pub id: String,
@@ -33,6 +46,17 @@ pub struct Image {
     /// The digests of the uncompressed layers, lowest first.
     pub layers: Vec<String>,
     pub defaults: Defaults,
+    /// If it was pulled, a name by digest that would pull it again.
+    pub source: Option<String>,
+}
+
+impl Image {
+    pub fn check_architecture(&self) -> Result<(), Error> {
+        match (self.architecture.as_str(), berth_api::architecture()) {
+            (its, ours) if its.is_empty() || its == ours => Ok(()),
+            (its, ours) => invalid(format!("it is for {its}, and this node is {ours}")),
+        }
+    }
 }
 
 /// How the image's author says it should run.
@@ -59,6 +83,7 @@ impl Images {
 
     /// Loads a `docker save` or OCI archive, plain or compressed. `name` replaces the name of its only image.
     pub fn import(&self, archive: impl Read, name: Option<&str>) -> Result<Vec<Image>, Error> {
+        let _hold = self.hold()?;
         let scratch = tempfile::tempdir_in(self.folder("scratch")?)?;
         let mut found = archive::Archive::unpack(archive, scratch.path())?.images()?;
         match (name, &mut found[..]) {
@@ -73,21 +98,18 @@ impl Images {
             if candidate.names.is_empty() {
                 return Err(Error::Invalid("an image in it has no name; give one with --name".into()));
             }
-            let names: Vec<_> =
-                candidate.names.iter().map(|name| reference::normalize(name)).collect::<Result<_, _>>()?;
+            let names: Vec<_> = candidate.names.iter().map(|name| Reference::parse(name)).collect::<Result<_, _>>()?;
             for (file, digest) in candidate.layer_files.iter().zip(&candidate.image.layers) {
                 layer::unpack(file, digest, &self.folder("layers")?, scratch.path())?;
             }
-            images.extend(names.into_iter().map(|name| Image { name, ..candidate.image.clone() }));
+            images.extend(names.into_iter().map(|name| Image { name: name.to_string(), ..candidate.image.clone() }));
         }
-        // Names come last: until then, nothing refers to a half-imported archive.
-        rustix::fs::syncfs(std::fs::File::open(&self.root)?).map_err(io::Error::from)?;
-        images.iter().try_for_each(|image| self.save(image))?;
+        self.publish(&images)?;
         Ok(images)
     }
 
     pub fn find(&self, name: &str) -> Result<Option<Image>, Error> {
-        match read(&self.file_of(&reference::normalize(name)?)) {
+        match read(&self.file_of(&Reference::parse(name)?.to_string())) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             image => Ok(Some(image?)),
         }
@@ -108,6 +130,16 @@ impl Images {
         let topmost =
             image.layers.iter().enumerate().rev().filter(|(index, it)| !image.layers[index + 1..].contains(it));
         topmost.map(|(_, digest)| self.root.join("layers").join(digest::hex(digest))).collect()
+    }
+
+    pub fn is_whole(&self, image: &Image) -> bool {
+        self.layer_folders(image).iter().all(|layer| layer.exists())
+    }
+
+    /// Names come last, so that nothing refers to layers that are not on the disk yet.
+    fn publish(&self, images: &[Image]) -> io::Result<()> {
+        rustix::fs::syncfs(std::fs::File::open(&self.root)?)?;
+        images.iter().try_for_each(|image| self.save(image))
     }
 
     fn save(&self, image: &Image) -> io::Result<()> {

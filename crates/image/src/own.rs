@@ -20,12 +20,10 @@ impl Images {
     pub fn ensure_own(&self) -> Result<(), Error> {
         let metadata = fs::metadata(EXECUTABLE)?;
         let id = digest::of(format!("{} {} {}", metadata.len(), metadata.mtime(), metadata.mtime_nsec()).as_bytes());
-        if self
-            .find(OWN_IMAGE)?
-            .is_some_and(|image| image.id == id && self.layer_folders(&image).iter().all(|layer| layer.exists()))
-        {
+        if self.find(OWN_IMAGE)?.is_some_and(|image| image.id == id && self.is_whole(&image)) {
             return Ok(());
         }
+        let _hold = self.hold()?;
         let scratch = tempfile::tempdir_in(self.folder("scratch")?)?;
         let (file, libraries) = (scratch.path().join("layer.tar"), libraries()?);
         let mut builder = tar::Builder::new(io::BufWriter::new(File::create(&file)?));
@@ -52,6 +50,7 @@ impl Images {
             size_bytes: file.metadata()?.len(),
             layers: vec![layer],
             defaults,
+            source: None,
         })?)
     }
 }

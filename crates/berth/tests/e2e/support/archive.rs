@@ -46,13 +46,14 @@ pub fn docker_archive(layer: &[u8], claimed: &[u8]) -> Vec<u8> {
     tar(&[("layer", layer), ("config", &config(&[claimed], &json!({}))), ("manifest.json", manifest.as_bytes())])
 }
 
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
 pub fn oci_archive(name: &str, layers: &[&[u8]], defaults: &Value) -> Vec<u8> {
-    let gzip = |layer: &&[u8]| {
-        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
-        encoder.write_all(layer).unwrap();
-        encoder.finish().unwrap()
-    };
-    let (mut blobs, config): (Vec<_>, _) = (layers.iter().map(gzip).collect(), config(layers, defaults));
+    let (mut blobs, config): (Vec<_>, _) = (layers.iter().map(|layer| gzip(layer)).collect(), config(layers, defaults));
     let descriptors: Value = blobs.iter().map(|blob| json!({"digest": digest(blob)})).collect();
     let manifest = json!({"config": {"digest": digest(&config)}, "layers": descriptors}).to_string().into_bytes();
     let index = json!({"manifests": [{"digest": digest(&manifest), "annotations": {"org.opencontainers.image.ref.name": name}}]});

@@ -1,4 +1,7 @@
-//! Importing image archives.
+//! Importing and pulling images.
+
+mod pull;
+mod registry;
 
 use std::path::Path;
 
