@@ -8,6 +8,7 @@ mod json;
 mod key;
 mod kinds;
 mod labels;
+pub mod manifest;
 mod naming;
 mod notice;
 mod object;

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::task::Poll;
 use std::time::Duration;
@@ -13,9 +13,8 @@ use tokio::signal::unix::{self, SignalKind};
 
 use crate::cluster::{self, Cluster};
 use crate::data_dir::{self, DataDir, DataDirFlag};
-use crate::manifests::Manifests;
 use crate::output::{self, note, say};
-use crate::{down, duration, progress, simulated};
+use crate::{down, duration, manifests, progress, simulated};
 
 /// Start a cluster on this machine
 #[derive(clap::Args)]
@@ -26,7 +25,7 @@ pub struct Up {
     /// Where the API listens [default: 127.0.0.1:6443, or any free port with a COMMAND]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
-    /// Apply the YAML and JSON files in this folder at the start
+    /// Apply the YAML and JSON files in this folder, and any later change to them
     #[arg(long, value_name = "DIR")]
     manifests: Option<PathBuf>,
     /// Run the control plane only
@@ -48,7 +47,7 @@ pub struct Up {
 impl Up {
     pub fn run(self) -> Result<ExitCode> {
         output::start_logging();
-        let manifests = self.manifests.as_deref().map(Manifests::read).transpose()?.unwrap_or_default();
+        self.manifests.as_deref().map(manifests::check).transpose()?;
         let is_throw_away = !self.command.is_empty() && self.data.data_dir.is_none();
         let scratch = is_throw_away.then(|| tempfile::Builder::new().prefix("berth-").tempdir());
         let scratch = scratch.transpose().context("cannot create a temporary data folder")?;
@@ -59,14 +58,14 @@ impl Up {
         let maximum = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: maximum.map(|maximum| maximum.min(1 << 20)), maximum }).ok();
 
-        let outcome = tokio::runtime::Runtime::new()?.block_on(self.serve(&data, manifests));
+        let outcome = tokio::runtime::Runtime::new()?.block_on(self.serve(&data));
         if !self.command.is_empty() && (outcome.is_ok() || is_throw_away) {
             down::stop_containers(&data, !is_throw_away)?;
         }
         outcome
     }
 
-    async fn serve(&self, data: &DataDir, manifests: Manifests) -> Result<ExitCode> {
+    async fn serve(&self, data: &DataDir) -> Result<ExitCode> {
         let mut interrupts = Interrupts::new(!self.command.is_empty())?;
         let default_listen = if self.command.is_empty() { "127.0.0.1:6443" } else { "127.0.0.1:0" };
         let listen = self.listen.clone().unwrap_or_else(|| default_listen.into());
@@ -80,7 +79,7 @@ impl Up {
         let cluster = cluster::start(data, &settings).await?;
         note(format_args!("berth is serving at {}", cluster.url));
         tokio::select! {
-            () = prepare(&cluster, manifests) => {}
+            () = prepare(&cluster, self.manifests.as_deref()) => {}
             signal = interrupts.next() => return Ok(if self.command.is_empty() { ExitCode::SUCCESS } else { killed_by(signal.as_raw()) }),
         }
         if let Some((program, arguments)) = self.command.split_first() {
@@ -95,9 +94,9 @@ impl Up {
     }
 }
 
-async fn prepare(cluster: &Cluster, manifests: Manifests) {
+async fn prepare(cluster: &Cluster, manifests: Option<&Path>) {
     progress::await_basics(cluster).await;
-    let applied = manifests.apply(&cluster.registry).await;
+    let applied = manifests::start(manifests, &cluster.registry).await;
     if cluster.node.is_some() || !cluster.simulated.is_empty() {
         progress::await_pods(&cluster.registry, &applied).await;
     }

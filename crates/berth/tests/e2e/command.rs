@@ -32,34 +32,6 @@ fn the_example_runs_in_a_throw_away_cluster_that_leaves_nothing() {
 }
 
 #[test]
-fn each_manifest_object_exists_or_is_reported() {
-    let folder = TempDir::new().unwrap();
-    let list = "apiVersion: v1\nkind: List\nitems:
-- {apiVersion: v1, kind: ConfigMap, metadata: {name: good, namespace: team}}
-- {apiVersion: v1, kind: ConfigMap, metadata: {name: typo}, dat: {}}
-- {apiVersion: example.test/v1, kind: Widget, metadata: {name: odd}}
-- {apiVersion: v1, kind: Namespace, metadata: {name: team}}";
-    fs::write(folder.path().join("list.yaml"), list).unwrap();
-    fs::write(
-        folder.path().join("broken.yaml"),
-        "a: [\n---\n{apiVersion: v1, kind: Secret, metadata: {name: s}}\n---\nkind: A\nkind: B",
-    )
-    .unwrap();
-    let cluster = Cluster::start(&["--no-node", "--manifests", folder.path().to_str().unwrap()]);
-    assert!(cluster.exists("/api/v1/namespaces/team/configmaps/good"));
-    for words in [
-        "broken.yaml: line",
-        "ConfigMap typo",
-        "did you mean \"data\"",
-        "Widget odd",
-        "line 6: key \"kind\"",
-        "Applied 3 of 5",
-    ] {
-        assert!(cluster.log().contains(words), "{words:?} is not in {}", cluster.log());
-    }
-}
-
-#[test]
 fn without_root_there_is_a_control_plane_and_a_plain_word() {
     let folder = TempDir::new().unwrap();
     let mut command = berth();

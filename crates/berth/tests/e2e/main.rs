@@ -17,6 +17,7 @@ mod extensions;
 mod images;
 mod joining;
 mod kubectl;
+mod manifests;
 mod network;
 mod placement;
 mod pods;
