@@ -1,35 +1,44 @@
 //! The built-in runtime. Each container has a shim, a small process that starts it, keeps its log and records its exit.
 
-mod cgroup;
+mod attach;
+pub(crate) mod cgroup;
+pub(crate) mod disk;
+pub(crate) mod etc;
 mod run_folder;
-mod sandbox;
+pub(crate) mod sandbox;
 mod sealed;
+pub(crate) mod session;
 mod shelf;
 mod shim;
+mod sysctl;
 mod teardown;
+pub(crate) mod turns;
+mod wire;
 
 use std::io;
 use std::net::IpAddr;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use berth_api::Clock;
+use berth_api::session::{Inputs, Outputs};
 use berth_image::Images;
-use berth_lifecycle::{ContainerId, Exit, Fault, Launch, Sandbox, Signal, Started};
+use berth_lifecycle::{ContainerId, Exit, Fault, Launch, Resources, Sandbox, Signal, Started};
 use berth_network::Bridge;
+use tokio::net::TcpStream;
 use tokio::sync::{OnceCell, Semaphore};
 
-use crate::{Pull, Runtime, StoredImage};
+use crate::{Exec, Pull, Runtime, StoredImage, Usage};
 use cgroup::Cgroup;
 use run_folder::{Plan, RunFolder};
 use sandbox::PodFolder;
 use sealed::SealedExecutable;
 use shelf::Shelf;
 pub use shim::run_shim;
+use turns::Turns;
 
 /// The hidden subcommand that must call `run_shim` before any thread is started.
 pub const SHIM_COMMAND: &str = "shim";
@@ -37,17 +46,27 @@ pub const SHIM_COMMAND: &str = "shim";
 /// Bounds the threads and processes of a burst of starts.
 const MAX_STARTS_AT_ONCE: usize = 16;
 
+/// What a container that is not privileged may not see, and may not change.
+pub(crate) const MASKED_PATHS: &str = "/proc/acpi /proc/asound /proc/interrupts /proc/kcore /proc/keys /proc/latency_stats \
+    /proc/sched_debug /proc/scsi /proc/timer_list /proc/timer_stats /sys/devices/virtual/powercap /sys/firmware";
+pub(crate) const READ_ONLY_PATHS: &str = "/proc/bus /proc/fs /proc/irq /proc/sys /proc/sysrq-trigger";
+
 pub struct BuiltIn {
     root: PathBuf,
     images: Shelf,
     bridge: Arc<Bridge>,
     clock: Clock,
-    executable: OnceCell<SealedExecutable>,
+    executable: OnceCell<Arc<SealedExecutable>>,
     starts: Semaphore,
+    turns: Turns,
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await?
+}
+
+pub(crate) fn node_fault<E: std::fmt::Display>(action: &str) -> impl Fn(E) -> Fault {
+    move |error| Fault::Node(format!("cannot {action}: {error}"))
 }
 
 fn subfolders(folder: &Path) -> Vec<PathBuf> {
@@ -77,32 +96,45 @@ impl BuiltIn {
     /// `root` is an absolute path that has been claimed.
     pub fn open(root: PathBuf, images: Images, bridge: Arc<Bridge>, clock: Clock) -> Self {
         for uid in pod_uids(&root) {
-            PodFolder::new(&root, &uid).live_address().into_iter().for_each(|address| bridge.reserve(&uid, address));
+            let folder = PodFolder::new(&root, &uid);
+            if let Some(IpAddr::V4(address)) = folder.network().and(folder.live_address()) {
+                bridge.reserve(&uid, address);
+            }
         }
         let (executable, starts) = (OnceCell::new(), Semaphore::new(MAX_STARTS_AT_ONCE));
-        Self { images: Shelf::new(images, root.clone()), root, bridge, clock, executable, starts }
+        Self {
+            images: Shelf::new(images, root.clone()),
+            root,
+            bridge,
+            clock,
+            executable,
+            starts,
+            turns: Turns::default(),
+        }
     }
 
     fn run_folder(&self, id: &ContainerId) -> RunFolder {
         RunFolder::of(&self.root, id)
     }
 
-    async fn spawn_shim(&self, folder: &RunFolder, plan: Plan) -> io::Result<()> {
-        let executable = self.executable.get_or_try_init(|| blocking(SealedExecutable::of_this_process)).await?;
-        let mut command = tokio::process::Command::new(executable.path());
-        command.arg0("berth").arg(SHIM_COMMAND).arg(folder.path()).env_clear().process_group(0);
-        let folder = folder.clone();
-        blocking(move || {
-            // The socket exists before the shim does, so a later agent never finds a live shim that it cannot reach.
-            let listener = folder.create(&plan)?;
-            command
-                .stdin(std::os::fd::OwnedFd::from(listener))
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn()
-                .map(drop)
-        })
-        .await
+    async fn executable(&self) -> Result<Arc<SealedExecutable>, Fault> {
+        let sealed = self.executable.get_or_try_init(|| blocking(|| SealedExecutable::of_this_process().map(Arc::new)));
+        sealed.await.cloned().map_err(node_fault("copy berth into memory"))
+    }
+
+    async fn start_shim(&self, folder: &RunFolder, plan: Plan) -> Result<Started, Fault> {
+        let mut command = self.executable().await?.shim(folder.path());
+        let (turn, own_folder) = (self.turns.together(&plan.launch.id.pod_uid).await, folder.clone());
+        // The shim of a start that was dropped has carried on.
+        if !folder.is_live().await {
+            let spawned = blocking(move || {
+                let _turn = turn;
+                // The socket exists before the shim does, so a later agent never finds a shim that it cannot reach.
+                command.stdin(std::os::fd::OwnedFd::from(own_folder.create(&plan)?)).spawn().map(drop)
+            });
+            spawned.await.map_err(node_fault("start the container"))?;
+        }
+        folder.await_start().await.unwrap_or_else(|| Err(Fault::StartFailed("its shim was killed".into())))
     }
 
     /// Also ends any process that has outlived its shim.
@@ -123,31 +155,33 @@ impl Runtime for BuiltIn {
     }
 
     async fn create_sandbox(&self, sandbox: Sandbox) -> Result<IpAddr, Fault> {
-        let _turn = self.starts.acquire().await;
-        let created = PodFolder::new(&self.root, &sandbox.pod_uid).ensure(&sandbox, &self.bridge).await;
-        created.map(IpAddr::V4).map_err(|error| Fault::Node(format!("cannot set up the pod's network: {error}")))
+        let (folder, turn) = (PodFolder::new(&self.root, &sandbox.pod_uid), self.turns.alone(&sandbox.pod_uid).await);
+        if let Some(address) = folder.live_address() {
+            return Ok(address);
+        }
+        let (executable, bridge) = (self.executable().await?, self.bridge.clone());
+        let _place = self.starts.acquire().await;
+        let created = tokio::spawn(async move {
+            let _turn = turn;
+            folder.create(&sandbox, &bridge, &executable).await
+        });
+        created.await.map_err(node_fault("create the sandbox"))?.map_err(|fault| disk::blame(&self.root, fault))
     }
 
     async fn remove_sandbox(&self, pod_uid: &str) {
-        let folder = PodFolder::new(&self.root, pod_uid);
-        report("remove a sandbox", blocking(move || folder.release()).await);
+        let (folder, _turn) = (PodFolder::new(&self.root, pod_uid), self.turns.alone(pod_uid).await);
+        report("remove a sandbox", teardown::stop_pod(&folder, Duration::ZERO).await);
         self.bridge.release(pod_uid);
     }
 
     async fn start(&self, launch: Launch) -> Result<Started, Fault> {
         let (folder, (image, layers)) = (self.run_folder(&launch.id), self.images.take(&launch.image).await?);
-        let plan = Plan { layers, image, launch };
-        let _turn = self.starts.acquire().await;
-        self.spawn_shim(&folder, plan)
-            .await
-            .map_err(|error| Fault::Node(format!("cannot start the container: {error}")))?;
-        let started = folder.await_start().await;
-        let started =
-            started.unwrap_or_else(|| Err(Fault::StartFailed("its shim was killed, or the disk is full".into())));
+        let _place = self.starts.acquire().await;
+        let started = self.start_shim(&folder, Plan { layers, image, launch }).await;
         if started.is_err() {
             self.remove_cgroup(&folder).await;
         }
-        started
+        started.map_err(|fault| disk::blame(&self.root, fault))
     }
 
     async fn inspect(&self, id: &ContainerId) -> Option<(Started, Option<Exit>)> {
@@ -184,10 +218,46 @@ impl Runtime for BuiltIn {
     }
 
     async fn discard_pod(&self, pod_uid: &str) {
-        let folder = PodFolder::new(&self.root, pod_uid);
+        let (folder, _turn) = (PodFolder::new(&self.root, pod_uid), self.turns.alone(pod_uid).await);
         report("stop a pod", teardown::stop_pod(&folder, Duration::ZERO).await);
         report("remove a pod's files", blocking(move || remove_tree(folder.path())).await);
         self.bridge.release(pod_uid);
+    }
+
+    async fn last_words(&self, id: &ContainerId) -> String {
+        disk::read_last_words(&self.run_folder(id).last_words_file())
+    }
+
+    async fn resize(&self, id: &ContainerId, resources: Resources) -> Result<(), String> {
+        let cgroup = Cgroup::of_run(self.run_folder(id).path());
+        blocking(move || cgroup.limit(resources)).await.map_err(|error| match error.kind() {
+            io::ErrorKind::ResourceBusy => format!("container {} uses more memory than its new limit", id.name),
+            _ => format!("cannot change the limits of container {}: {error}", id.name),
+        })
+    }
+
+    async fn usage(&self, id: &ContainerId) -> Option<Usage> {
+        Cgroup::of_run(self.run_folder(id).path()).usage()
+    }
+
+    async fn disk_usage(&self, id: &ContainerId) -> u64 {
+        let paths = self.run_folder(id).written_paths();
+        blocking(|| Ok(disk::bytes_under(paths))).await.unwrap_or(0)
+    }
+
+    async fn exec(&self, id: &ContainerId, exec: Exec, input: Inputs) -> Result<Outputs, String> {
+        session::exec(&self.run_folder(id), exec, input).await
+    }
+
+    async fn attach(&self, id: &ContainerId, stdin: bool, input: Inputs) -> Result<Outputs, String> {
+        attach::attach(self.run_folder(id), stdin, input).await
+    }
+
+    async fn dial(&self, pod_uid: &str, port: u16) -> io::Result<TcpStream> {
+        let (folder, turn) = (PodFolder::new(&self.root, pod_uid), self.turns.together(pod_uid).await);
+        let network = folder.live_address().map(|_| folder.network());
+        drop(turn);
+        sandbox::dial(network.ok_or_else(|| io::Error::other("the pod is not running"))?, port).await
     }
 
     async fn has_image(&self, image: &str) -> bool {

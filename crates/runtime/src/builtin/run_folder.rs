@@ -4,11 +4,11 @@
 //!
 //! - `plan.json` is written by the agent, `start.json` and `exit.json` by the shim, and `interrupted` by `berth down`.
 //! - On `control`, the shim greets each connection with one byte once `start.json` is there, reads one byte for each
-//!   signal, and closes once `exit.json` is there. So nobody needs a process ID, which might have been reused.
+//!   order, and closes once `exit.json` is there. So nobody needs a process ID, which might have been reused.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::fd::AsRawFd;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,14 +17,23 @@ use berth_image::Image;
 use berth_lifecycle::{ContainerId, Exit, Fault, Launch, Signal, Started};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 
-use super::remove_tree;
+use super::sandbox::PodFolder;
+use super::{remove_tree, wire};
 
 pub const GREETING: u8 = b'+';
 pub const STOP: u8 = b'T';
 pub const KILL: u8 = b'K';
+/// A line of JSON with an `Exec` follows. The answer is the process's streams, then a line with its exit code or an error.
+pub const EXEC: u8 = b'E';
+/// The answer is the terminal, if there is one, and then a byte whenever the log has grown.
+pub const WATCH: u8 = b'W';
+/// Like `WATCH`, but also answered with the pipe of standard input.
+pub const TYPE: u8 = b'I';
+/// The answer is the container's PID namespace.
+pub const NAMESPACE: u8 = b'N';
 
 const CONNECT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -41,7 +50,15 @@ pub struct RunFolder(PathBuf);
 
 impl RunFolder {
     pub fn of(root: &Path, id: &ContainerId) -> Self {
-        Self(root.join(id.pod_uid.as_str()).join(format!("{}.{}", id.name, id.run)))
+        Self::within(&PodFolder::new(root, &id.pod_uid), id)
+    }
+
+    pub fn sibling(&self, id: &ContainerId) -> Self {
+        Self::within(&PodFolder::around(&self.0), id)
+    }
+
+    fn within(pod: &PodFolder, id: &ContainerId) -> Self {
+        Self(pod.path().join(format!("{}.{}", id.name, id.run)))
     }
 
     pub fn at(path: PathBuf) -> Self {
@@ -54,6 +71,15 @@ impl RunFolder {
 
     pub fn log_file(&self) -> PathBuf {
         self.0.join("log")
+    }
+
+    pub fn last_words_file(&self) -> PathBuf {
+        self.0.join("last-words")
+    }
+
+    /// What the container has written to.
+    pub fn written_paths(&self) -> Vec<PathBuf> {
+        vec![self.0.join("upper"), self.last_words_file(), self.log_file(), rotated(&self.log_file())]
     }
 
     /// Clears away any earlier try, and returns the socket for the shim.
@@ -105,6 +131,25 @@ impl RunFolder {
         }
     }
 
+    /// Gives an order, and returns the connection, the first byte of the answer and the descriptors on it.
+    pub async fn ask(&self, order: &[u8]) -> Result<(UnixStream, u8, Vec<OwnedFd>), String> {
+        let attempt = async {
+            let mut stream = self.connect().await?;
+            stream.write_all(order).await.ok()?;
+            let (byte, descriptors) = stream.async_io(Interest::READABLE, || wire::receive(&stream)).await.ok()?;
+            Some((stream, byte, descriptors))
+        };
+        attempt.await.ok_or_else(|| "the container is not running".into())
+    }
+
+    /// It blocks, since only another shim asks.
+    pub fn process_namespace(&self) -> Option<OwnedFd> {
+        let folder = File::open(&self.0).ok()?;
+        let mut stream = std::os::unix::net::UnixStream::connect(socket_path(&folder)).ok()?;
+        stream.read_exact(&mut [0]).and_then(|()| stream.write_all(&[NAMESPACE])).ok()?;
+        wire::receive(stream).ok()?.1.pop()
+    }
+
     /// `None` if the shim went without recording the exit.
     pub async fn await_exit(&self) -> Option<Exit> {
         while let Some(mut stream) = self.connect().await {
@@ -144,6 +189,11 @@ impl RunFolder {
         fs::write(&staged, serde_json::to_vec(value)?)?;
         fs::rename(staged, self.0.join(name))
     }
+}
+
+/// The one earlier file of a log.
+pub fn rotated(log_file: &Path) -> PathBuf {
+    log_file.with_extension("1")
 }
 
 /// A socket's path may have only 107 bytes, so it goes through the folder's descriptor.

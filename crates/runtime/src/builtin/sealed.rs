@@ -6,8 +6,13 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
+use std::path::Path;
+use std::process::Stdio;
 
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+use tokio::process::Command;
+
+use super::SHIM_COMMAND;
 
 pub struct SealedExecutable(File);
 
@@ -22,7 +27,10 @@ impl SealedExecutable {
         Ok(Self(copy))
     }
 
-    pub fn path(&self) -> String {
-        format!("/proc/self/fd/{}", self.0.as_raw_fd())
+    pub fn shim(&self, path: &Path) -> Command {
+        let mut command = Command::new(format!("/proc/self/fd/{}", self.0.as_raw_fd()));
+        command.arg0("berth").arg(SHIM_COMMAND).arg(path).env_clear().process_group(0);
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        command
     }
 }

@@ -32,8 +32,12 @@ pub async fn stop_pod(pod: &PodFolder, patience: Duration) -> io::Result<()> {
         subfolders(pod.path()).into_iter().filter(|path| path.extension().is_some()).map(RunFolder::at).collect();
     join_all(runs.iter().map(|run| stop_run(run, patience))).await;
     let pod = pod.clone();
-    blocking(move || runs.iter().try_for_each(|run| Cgroup::of_run(run.path()).destroy()).and_then(|()| pod.release()))
-        .await
+    blocking(move || {
+        let cgroups = runs.iter().map(|run| Cgroup::of_run(run.path()));
+        let mut cgroups = cgroups.chain(pod.bounds().map(|_| Cgroup::of_pod(&pod)));
+        cgroups.try_for_each(|cgroup| cgroup.destroy()).and(pod.release())
+    })
+    .await
 }
 
 async fn stop_run(run: &RunFolder, patience: Duration) {

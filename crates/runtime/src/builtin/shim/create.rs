@@ -1,100 +1,156 @@
 //! From a plan to a running process.
 
 use std::error::Error;
-use std::fs::{self, File};
-use std::io::{self, PipeReader};
-use std::os::fd::RawFd;
-use std::path::Path;
+use std::fs;
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use berth_lifecycle::Fault;
+use berth_lifecycle::{Fault, Launch, Terminal};
 use libcontainer::container::builder::ContainerBuilder;
 use libcontainer::oci_spec::runtime::Spec;
 use libcontainer::syscall::syscall::SyscallType;
-use libcontainer::workload::default::DefaultExecutor;
 use libcontainer::workload::{Executor, ExecutorError, ExecutorValidationError};
 use nix::sched::{CloneFlags, unshare};
-use nix::sys::signal::{SigHandler, Signal};
-use rustix::fs::{Mode, OFlags, ResolveFlags, mkdirat, openat2};
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
-use rustix::process::{Pid, Uid, getpid, set_child_subreaper};
+use rustix::process::{Pid, getpid, set_child_subreaper};
 
-use super::{account, config};
+use super::profile::Profile;
+use super::{config, mounts};
 use crate::builtin::cgroup::Cgroup;
 use crate::builtin::run_folder::{Plan, RunFolder};
+use crate::builtin::sandbox::PodFolder;
+use crate::builtin::wire::{self, Ends};
+use crate::builtin::{disk, node_fault};
 
 pub const ROOTFS: &str = "rootfs";
 
 pub struct Process {
     pub pid: Pid,
-    pub stop_signal: Signal,
-    pub stdout: PipeReader,
-    pub stderr: PipeReader,
+    pub ends: Ends,
 }
 
-fn node_fault(action: &str) -> impl Fn(io::Error) -> Fault {
-    move |error| Fault::Node(format!("cannot {action}: {error}"))
-}
-
-/// Runs in the container's first process, which is a fork of the shim until it is told to start.
+/// Runs in the container's first process, a fork of the shim, once libcontainer has given it namespaces and a root.
 #[derive(Clone)]
 struct Launcher {
     control_socket: RawFd,
+    /// Takes the process's streams, and any fault. It closes when the program runs.
+    shim: Rc<UnixStream>,
+    profile: Rc<Profile>,
+    trees: Rc<[mounts::Tree]>,
+    command: Vec<String>,
+    terminal: Terminal,
+    read_only_root: bool,
+}
+
+impl Launcher {
+    fn prepare(&self) -> Result<(), Fault> {
+        // With this copy of the control socket, a shim that has gone would seem to be listening still.
+        nix::unistd::close(self.control_socket).ok();
+        self.trees.iter().try_for_each(mounts::Tree::attach)?;
+        let folder = &self.profile.working_dir;
+        mounts::create(folder, true)
+            .map_err(|error| Fault::Config(format!("workingDir {folder:?} cannot be created: {error}")))?;
+        if self.read_only_root {
+            mounts::make_root_read_only().map_err(node_fault("make the root read-only"))?;
+        }
+        self.profile.adopt(self.terminal, &self.shim)
+    }
+
+    fn report(&self, fault: &Fault) -> String {
+        serde_json::to_writer(&*self.shim, fault).ok();
+        format!("{fault:?}")
+    }
 }
 
 impl Executor for Launcher {
-    /// Drops this copy of the control socket first, or a shim that has gone would seem to be listening still.
-    fn validate(&self, spec: &Spec) -> Result<(), ExecutorValidationError> {
-        nix::unistd::close(self.control_socket).ok();
-        DefaultExecutor {}.validate(spec)
+    fn validate(&self, _: &Spec) -> Result<(), ExecutorValidationError> {
+        self.prepare().map_err(|fault| ExecutorValidationError::ArgValidationError(self.report(&fault)))
     }
 
-    fn exec(&self, spec: &Spec) -> Result<(), ExecutorError> {
-        DefaultExecutor {}.exec(spec)
+    fn exec(&self, _: &Spec) -> Result<(), ExecutorError> {
+        Err(ExecutorError::Other(self.report(&self.profile.execute(&self.command, self.terminal))))
     }
 }
 
-pub fn start(folder: &RunFolder, plan: &Plan, control_socket: RawFd) -> Result<Process, Fault> {
+pub fn start(folder: &RunFolder, plan: &Plan, control_socket: RawFd) -> Result<(Process, Rc<Profile>), Fault> {
+    let (launch, cgroup) = (&plan.launch, Cgroup::of_run(folder.path()));
+    let command = Some(command(plan)).filter(|command| !command.is_empty()).ok_or(Fault::NoCommand)?;
+    disk::create_last_words(&folder.last_words_file()).map_err(node_fault("create the termination log"))?;
+    // Before the shim's namespace is cut off from the node's, or no mount could propagate back.
+    let trees = mounts::take(folder, launch)?.into();
     mount_rootfs(folder.path(), plan).map_err(node_fault("mount the container's files with overlayfs"))?;
-    let working_dir = config::working_dir(plan);
-    create_in_rootfs(&working_dir)
-        .map_err(|error| Fault::Config(format!("workingDir {working_dir:?} cannot be created: {error}")))?;
-    let account = account::resolve(Path::new(ROOTFS), plan)?;
-    let (config, program) = config::build(folder.path(), plan, &account)?;
+    let profile = Rc::new(Profile::new(Path::new(ROOTFS), plan)?);
+    let target = target_namespace(folder, launch)?;
+    let target_path = target.as_ref().map(|it| PathBuf::from(format!("/proc/self/fd/{}", it.as_raw_fd())));
     let prepare = || {
-        fs::write("config.json", config.to_string())?;
+        fs::write("config.json", config::build(folder.path(), launch, target_path).to_string())?;
         set_child_subreaper(Some(getpid()))?;
-        let pipes = [io::pipe()?, io::pipe()?];
-        // So that a user other than root can open /dev/stdout.
-        pipes.iter().try_for_each(|(_, writer)| rustix::fs::fchown(writer, Some(Uid::from_raw(account.user)), None))?;
-        Ok((File::open("/dev/null")?, pipes))
+        UnixStream::pair()
     };
-    let (stdin, [(stdout, stdout_writer), (stderr, stderr_writer)]) =
-        prepare().map_err(node_fault("prepare the container"))?;
+    let (reports, shim) = prepare().map_err(node_fault("prepare the container"))?;
+    let launcher = Launcher {
+        control_socket,
+        shim: Rc::new(shim),
+        profile: profile.clone(),
+        trees,
+        command,
+        terminal: launch.terminal,
+        read_only_root: launch.security.read_only_root,
+    };
+    let explain = |error: &(dyn Error + 'static)| {
+        reports.set_nonblocking(true).ok();
+        let killed = || cgroup.has_killed_for_memory().then_some(Fault::MemoryLimitAtStart);
+        reported(&reports).or_else(killed).unwrap_or_else(|| Fault::StartFailed(describe(error)))
+    };
+    let builder = ContainerBuilder::new("state".into(), SyscallType::default()).with_executor(launcher);
+    let builder = builder.with_root_path(folder.path()).map_err(|error| explain(&error))?;
+    let mut container = builder.as_init(folder.path()).with_systemd(false).build().map_err(|error| explain(&error))?;
 
-    handle_signals(SigHandler::SigDfl);
-    let builder = ContainerBuilder::new("state".into(), SyscallType::default()).with_stdin(stdin);
-    let builder = builder.with_executor(Launcher { control_socket });
-    let builder = builder.with_stdout(stdout_writer).with_stderr(stderr_writer).with_root_path(folder.path());
-    let built = builder.and_then(|builder| builder.as_init(folder.path()).with_systemd(false).build());
-    handle_signals(SigHandler::SigIgn);
-    let mut container = built.map_err(|error| setup_fault(&error, program))?;
+    let pid = container.pid().and_then(|pid| Pid::from_raw(pid.as_raw()));
+    let ends = wire::receive(&reports).ok().and_then(|(_, descriptors)| Ends::of(descriptors));
+    let (pid, ends) = pid.zip(ends).ok_or_else(|| explain(&io::Error::other("it has no process")))?;
+    profile.adjust_oom_score(pid.as_raw_pid());
+    limit(&PodFolder::around(folder.path()), &cgroup, launch)?;
+    container.start().map_err(|error| explain(&error))?;
+    reported(&reports).map_or(Ok((Process { pid, ends }, profile)), Err)
+}
 
-    // The limit is set only now, before any of the image's code runs. Were it set earlier, the kernel could kill the
-    // set-up itself, and all that would show is a broken pipe.
-    let cgroup = Cgroup::of_run(folder.path());
-    match plan.launch.resources.memory_limit_bytes.map(|bytes| cgroup.limit_memory(bytes)) {
-        Some(Err(error)) if error.kind() == io::ErrorKind::ResourceBusy => return Err(Fault::MemoryLimitAtStart),
-        Some(Err(error)) => return Err(node_fault("set the memory limit")(error)),
-        _ => {}
+fn reported(mut reports: &UnixStream) -> Option<Fault> {
+    let mut text = Vec::new();
+    reports.read_to_end(&mut text).ok();
+    serde_json::from_slice(&text).ok()
+}
+
+/// A command replaces both the image's entrypoint and its arguments.
+fn command(Plan { launch, image, .. }: &Plan) -> Vec<String> {
+    let of_image = |words: &Option<Vec<String>>| words.clone().unwrap_or_default();
+    match (launch.command.is_empty(), launch.args.is_empty()) {
+        (false, _) => [launch.command.clone(), launch.args.clone()].concat(),
+        (true, false) => [of_image(&image.defaults.entrypoint), launch.args.clone()].concat(),
+        (true, true) => [of_image(&image.defaults.entrypoint), of_image(&image.defaults.cmd)].concat(),
     }
-    match (container.start(), container.pid().and_then(|pid| Pid::from_raw(pid.as_raw()))) {
-        (Ok(()), Some(pid)) => Ok(Process { pid, stop_signal: stop_signal(plan), stdout, stderr }),
-        _ if cgroup.has_killed_for_memory() => Err(Fault::MemoryLimitAtStart),
-        (outcome, _) => {
-            Err(Fault::StartFailed(outcome.err().map_or("it has no process".into(), |error| describe(&error))))
-        }
-    }
+}
+
+fn target_namespace(folder: &RunFolder, launch: &Launch) -> Result<Option<OwnedFd>, Fault> {
+    let Some(target) = &launch.target else { return Ok(None) };
+    let absent = || Fault::Config(format!("container {} is not running; change targetContainerName", target.name));
+    folder.sibling(target).process_namespace().map(Some).ok_or_else(absent)
+}
+
+/// Limits are set after the set-up, and before any of the image's code runs. Were they set earlier, the kernel could
+/// kill the set-up itself, and all that would show is a broken pipe.
+fn limit(pod: &PodFolder, cgroup: &Cgroup, launch: &Launch) -> Result<(), Fault> {
+    let fault = |error: io::Error, too_low| match error.kind() {
+        io::ErrorKind::ResourceBusy => too_low,
+        _ => node_fault("set the limits")(error),
+    };
+    cgroup.limit(launch.resources).map_err(|error| fault(error, Fault::MemoryLimitAtStart))?;
+    let too_low = Fault::StartFailed("the pod's memory limit is too low; raise spec.resources.limits.memory".into());
+    pod.bounds().map_or(Ok(()), |bounds| Cgroup::of_pod(pod).limit(bounds)).map_err(|error| fault(error, too_low))
 }
 
 /// In a mount namespace of the shim's own, so that the mount ends with it.
@@ -118,46 +174,7 @@ fn mount_rootfs(folder: &Path, plan: &Plan) -> io::Result<()> {
     })
 }
 
-/// Creates a folder and its parents. Links in the image cannot lead out of it.
-fn create_in_rootfs(folder: &Path) -> io::Result<()> {
-    let root = File::open(ROOTFS)?;
-    let open = |path: &Path| {
-        openat2(&root, path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::IN_ROOT)
-    };
-    for path in folder.ancestors().collect::<Vec<_>>().into_iter().rev() {
-        if let (Err(Errno::NOENT), Some(parent), Some(name)) = (open(path), path.parent(), path.file_name()) {
-            mkdirat(open(parent)?, name, Mode::from_raw_mode(0o755))?;
-        }
-    }
-    Ok(open(folder).map(drop)?)
-}
-
-/// Ignored signals are inherited, so the container is created with none. The shim itself must outlast them all.
-#[expect(unsafe_code, reason = "there is no safe way to set a signal's disposition")]
-fn handle_signals(handler: SigHandler) {
-    for signal in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGPIPE, Signal::SIGTERM] {
-        // SAFETY: callers pass only the default or the ignoring disposition, so no code ever runs in a handler.
-        unsafe { nix::sys::signal::signal(signal, handler) }.ok();
-    }
-}
-
-fn stop_signal(plan: &Plan) -> Signal {
-    let name = plan.image.defaults.stop_signal.as_deref().unwrap_or_default();
-    let by_name = format!("SIG{}", name.trim_start_matches("SIG")).parse().ok();
-    by_name.or_else(|| Signal::try_from(name.parse::<i32>().ok()?).ok()).unwrap_or(Signal::SIGTERM)
-}
-
 /// The innermost cause, which is the one that says something.
 fn describe(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| (*error).source()).last().map(ToString::to_string).unwrap_or_default()
-}
-
-fn setup_fault(error: &(dyn Error + 'static), program: String) -> Fault {
-    // The cause crosses a process boundary as text.
-    let text = format!("{error:?}");
-    if text.contains("not found in $PATH") || text.contains("does not have correct permissions") {
-        Fault::CommandNotRunnable(program)
-    } else {
-        Fault::StartFailed(describe(error))
-    }
 }

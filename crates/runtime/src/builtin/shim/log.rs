@@ -1,20 +1,23 @@
 //! Copies a container's output into its log.
 
 use std::fs::File;
-use std::io::{self, PipeReader, Read, Write};
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use berth_api::Time;
 
+use crate::builtin::run_folder::rotated;
+
 const CHUNK_BYTES: usize = 16 << 10;
 
 /// The log is rotated at this size, and one earlier file is kept.
-const MAX_FILE_BYTES: usize = 10 << 20;
+const MAX_FILE_BYTES: u64 = 10 << 20;
 
 pub struct Log {
     path: PathBuf,
     file: File,
-    bytes: usize,
+    bytes: u64,
 }
 
 impl Log {
@@ -24,29 +27,29 @@ impl Log {
 
     fn append(&mut self, records: &[u8]) -> io::Result<()> {
         if self.bytes >= MAX_FILE_BYTES {
-            std::fs::rename(&self.path, self.path.with_extension("1")).ok();
+            std::fs::rename(&self.path, rotated(&self.path)).ok();
             *self = Self::create(self.path.clone())?;
         }
-        self.bytes += records.len();
-        self.file.write_all(records)
+        // Half a record would spoil the next one too.
+        self.file.write_all_at(records, self.bytes).inspect_err(|_| drop(self.file.set_len(self.bytes)))?;
+        self.bytes += records.len() as u64;
+        Ok(())
     }
 }
 
 pub struct Stream {
-    name: &'static str,
-    pub pipe: PipeReader,
+    pub name: &'static str,
+    pub end: File,
 }
 
 impl Stream {
-    pub fn new(name: &'static str, pipe: PipeReader) -> io::Result<Self> {
-        rustix::io::ioctl_fionbio(&pipe, true)?;
-        Ok(Self { name, pipe })
-    }
-
-    /// Copies one chunk. `Ok(0)` means that the stream has ended, and an error that it has nothing now.
-    pub fn copy(&mut self, log: &mut Log, now: Time) -> io::Result<usize> {
+    /// Copies one chunk. `None` means that the stream has ended.
+    pub fn copy(&mut self, log: &mut Log, now: Time) -> Option<usize> {
         let mut buffer = [0; CHUNK_BYTES];
-        let count = self.pipe.read(&mut buffer)?;
+        let count = match self.end.read(&mut buffer) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Some(0),
+            outcome => outcome.ok().filter(|count| *count > 0)?,
+        };
         let (mut records, head) = (Vec::new(), format!("{} {} ", now.precise(), self.name));
         for line in buffer[..count].split_inclusive(|byte| *byte == b'\n') {
             let (tag, end): (&[u8], &[u8]) = if line.ends_with(b"\n") { (b"F ", b"") } else { (b"P ", b"\n") };
@@ -54,6 +57,6 @@ impl Stream {
         }
         // A full disk costs the log, not the container.
         log.append(&records).ok();
-        Ok(count)
+        Some(count)
     }
 }
