@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use berth_node::Records;
 use berth_runtime::BuiltIn;
+use berth_volume::Volumes;
 use rustix::process::{Signal, kill_process};
 
 use crate::data_dir::{DataDir, DataDirFlag};
@@ -55,5 +56,8 @@ pub fn stop_containers(data: &DataDir, gracefully: bool) -> Result<()> {
     let patience = |uid: &str| {
         if gracefully { records.kill_time(uid).map_or(Duration::MAX, |time| time.since(now)) } else { Duration::ZERO }
     };
-    runtime.block_on(BuiltIn::tear_down(&data.containers(), patience)).context("cannot stop the containers")
+    let stopped = runtime.block_on(BuiltIn::tear_down(&data.containers(), patience));
+    // Even so, or whoever removes the data folder would delete through them.
+    let unmounted = Volumes::tear_down(&data.path().join("volumes"));
+    stopped.context("cannot stop the containers").and(unmounted.context("cannot unmount the volumes"))
 }

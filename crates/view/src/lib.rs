@@ -5,6 +5,7 @@ mod decision;
 mod node;
 mod pod;
 mod shape;
+pub mod storage;
 mod view;
 mod wait;
 
@@ -14,4 +15,4 @@ pub use node::{Node, Readiness};
 pub use pod::{Phase, Pod};
 pub use shape::{HostPort, NodeTerm, PodTerm, PodTerms, Shape, Spread};
 pub use view::{Delta, Transition, View};
-pub use wait::{Rejection, Rejections, Wait};
+pub use wait::{ClaimFault, Rejection, Rejections, Wait};

@@ -49,7 +49,7 @@ struct Status {
 }
 
 impl Node {
-    pub(crate) fn of(object: &Object) -> serde_json::Result<Self> {
+    pub fn of(object: &Object) -> serde_json::Result<Self> {
         let Document { spec, status } = object.decode()?;
         let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
         Ok(Self {

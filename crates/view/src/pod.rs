@@ -84,7 +84,7 @@ struct ContainerStatus {
 }
 
 impl Pod {
-    pub(crate) fn of(object: &Arc<Object>) -> serde_json::Result<Self> {
+    pub fn of(object: &Arc<Object>) -> serde_json::Result<Self> {
         let Document { metadata, spec, status } = object.decode()?;
         let true_since = |kind: &str| {
             let condition = status.conditions.iter().find(|condition| condition.r#type == kind);

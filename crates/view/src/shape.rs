@@ -1,6 +1,7 @@
 //! Everything about a pod that bears on where it goes. Replicas share one `Shape`.
 
-use berth_api::{Amounts, Labels, Object, Requirement, ResourceSpec, Selector, Toleration, pod_requests};
+use berth_api::resource::PERSISTENT_VOLUME_CLAIMS;
+use berth_api::{Amounts, Key, Labels, Object, Requirement, ResourceSpec, Selector, Toleration, pod_requests};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use smol_str::SmolStr;
@@ -27,6 +28,14 @@ pub struct Shape {
     pub affinity: PodTerms,
     pub anti_affinity: PodTerms,
     pub spread: Vec<Spread>,
+    claims: Vec<ClaimName>,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum ClaimName {
+    Given(SmolStr),
+    /// That of an ephemeral volume, which follows the pod's name.
+    Suffix(SmolStr),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -91,6 +100,21 @@ pub(crate) struct PodSpec {
     node_selector: Labels,
     affinity: Affinity,
     topology_spread_constraints: Vec<Spread>,
+    volumes: Vec<Volume>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    name: SmolStr,
+    persistent_volume_claim: Option<ClaimSource>,
+    ephemeral: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimSource {
+    claim_name: SmolStr,
 }
 
 #[derive(Default, Deserialize)]
@@ -146,6 +170,10 @@ impl Shape {
         for rule in &mut spread {
             narrow(&mut rule.label_selector, &rule.match_label_keys, &pod.labels);
         }
+        let claim_name = |volume: Volume| match volume.persistent_volume_claim {
+            Some(source) => Some(ClaimName::Given(source.claim_name)),
+            None => volume.ephemeral.map(|_| ClaimName::Suffix(volume.name)),
+        };
         Self {
             workload: pod.controller().map(|owner| owner.uid.clone()),
             labels: pod.labels.clone(),
@@ -162,7 +190,20 @@ impl Shape {
             affinity: PodTerms::new(pod_affinity, pod),
             anti_affinity: PodTerms::new(pod_anti_affinity, pod),
             spread,
+            claims: spec.volumes.into_iter().filter_map(claim_name).collect(),
         }
+    }
+
+    pub fn has_claims(&self) -> bool {
+        !self.claims.is_empty()
+    }
+
+    /// The claims of one pod of this shape, each with whether it is that of an ephemeral volume.
+    pub fn claims<'a>(&'a self, pod: &'a Key) -> impl Iterator<Item = (Key, bool)> + 'a {
+        self.claims.iter().map(|claim| match claim {
+            ClaimName::Given(name) => (pod.sibling(PERSISTENT_VOLUME_CLAIMS, name.clone()), false),
+            ClaimName::Suffix(name) => (pod.sibling(PERSISTENT_VOLUME_CLAIMS, format!("{}-{name}", pod.name)), true),
+        })
     }
 
     /// Whether the node selector and the required node affinity allow `node`.
@@ -211,11 +252,15 @@ impl PodTerm {
 }
 
 impl NodeTerm {
-    /// An empty term matches no node.
     pub fn matches(&self, node: &Node) -> bool {
+        self.accepts(&node.name, &node.labels)
+    }
+
+    /// An empty term accepts no node.
+    pub(crate) fn accepts(&self, name: &SmolStr, labels: &Labels) -> bool {
         *self != Self::default()
-            && self.match_expressions.iter().all(|requirement| requirement.accepts(node.labels.get(&requirement.key)))
-            && self.match_fields.iter().all(|requirement| requirement.accepts(Some(&node.name)))
+            && self.match_expressions.iter().all(|requirement| requirement.accepts(labels.get(&requirement.key)))
+            && self.match_fields.iter().all(|requirement| requirement.accepts(Some(name)))
     }
 }
 

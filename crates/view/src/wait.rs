@@ -13,6 +13,8 @@ pub enum Wait {
     Unschedulable(Arc<Rejections>),
     /// Room is reserved for the pod, and pods of lower priority are leaving it.
     Preemption { node: SmolStr },
+    /// Room is held for the pod until these claims have their volumes.
+    Volumes { node: SmolStr, claims: Vec<Key> },
     /// A failed node keeps its pods for now, because others are down too. `None` means until more are back.
     EvictionPace { until: Option<Time> },
     /// The pod will be evicted when its toleration ends.
@@ -36,6 +38,30 @@ pub enum Rejection {
     PodAffinity,
     PodAntiAffinity,
     OthersAntiAffinity,
+    /// It holds for every node alike.
+    Claim(SmolStr, ClaimFault),
+    /// Another pod has this ReadWriteOncePod claim.
+    ClaimInUse(SmolStr),
+    /// The node affinity of this volume excludes the node.
+    VolumeAffinity(SmolStr),
+    /// The zone or region labels of this volume exclude the node.
+    VolumeZone(SmolStr),
+    /// This claim can get no volume on the node.
+    NoVolume(SmolStr),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ClaimFault {
+    Missing,
+    /// That of an ephemeral volume, which has not been made.
+    Awaited,
+    /// It has the name of an ephemeral volume's claim, and was made for something else.
+    Foreign,
+    Deleted,
+    Unbound,
+    Lost(SmolStr),
+    /// Why its class cannot make a volume for it.
+    Unprovisionable(SmolStr),
 }
 
 /// Each node's first reason, by node name.
@@ -58,6 +84,25 @@ impl fmt::Display for Rejection {
             Self::PodAffinity => f.write_str("node(s) didn't match pod affinity rules"),
             Self::PodAntiAffinity => f.write_str("node(s) didn't match pod anti-affinity rules"),
             Self::OthersAntiAffinity => f.write_str("node(s) didn't satisfy existing pods anti-affinity rules"),
+            Self::Claim(name, fault) => {
+                let claim = format!("persistentvolumeclaim {name:?}");
+                match fault {
+                    ClaimFault::Missing => write!(f, "{claim} not found"),
+                    ClaimFault::Awaited => write!(f, "waiting for ephemeral volume controller to create the {claim}"),
+                    ClaimFault::Foreign => write!(f, "{claim} was not created for this pod (pod is not owner)"),
+                    ClaimFault::Deleted => write!(f, "{claim} is being deleted"),
+                    ClaimFault::Unbound => write!(f, "pod has unbound immediate PersistentVolumeClaims ({name})"),
+                    ClaimFault::Lost(volume) => write!(f, "{claim} bound to non-existent persistentvolume {volume:?}"),
+                    ClaimFault::Unprovisionable(why) => write!(f, "{claim} cannot be provisioned: {why}"),
+                }
+            }
+            Self::ClaimInUse(_) => f.write_str(
+                "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by \
+                 another pod",
+            ),
+            Self::VolumeAffinity(_) => f.write_str("node(s) didn't match PersistentVolume's node affinity"),
+            Self::VolumeZone(_) => f.write_str("node(s) had no available volume zone"),
+            Self::NoVolume(_) => f.write_str("node(s) didn't find available persistent volumes to bind"),
         }
     }
 }
@@ -66,6 +111,9 @@ impl fmt::Display for Rejections {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.0.is_empty() {
             return f.write_str("no nodes available to schedule pods");
+        }
+        if let Some(rejection @ Rejection::Claim(..)) = self.0.values().next() {
+            return write!(f, "0/{} nodes are available: {rejection}.", self.0.len());
         }
         let mut counts = BTreeMap::<String, usize>::new();
         self.0.values().for_each(|rejection| *counts.entry(rejection.to_string()).or_default() += 1);
