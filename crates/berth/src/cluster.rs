@@ -8,26 +8,22 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use berth_api::NodeStreams;
-use berth_driver::Driver;
 use berth_node::Agent;
 use berth_registry::Registry;
 use berth_server::{Authority, Gateway, Keys, ProxyIdentity, Server};
-use berth_store::Store;
-use berth_view::View;
 use tokio::net::TcpSocket;
 
 use crate::data_dir::DataDir;
 use crate::output::note;
+use crate::servers::{AUTHORITY_FILE, Candidacy, PROXY_FILE, Storage, TOKEN_KEY_FILE, Vault};
 use crate::{node, simulated};
 
-const AUTHORITY_FILE: &str = "authority.pem";
-const PROXY_FILE: &str = "front-proxy.pem";
-const TOKEN_KEY_FILE: &str = "token-key.pem";
 const LONGEST_HEARTBEAT: Duration = Duration::from_secs(10);
 const BACKLOG: u32 = 1024;
 
 pub struct Settings {
     pub listen: String,
+    pub storage: Storage,
     pub with_node: bool,
     pub simulated: simulated::Nodes,
     pub node_grace: Duration,
@@ -42,6 +38,7 @@ impl Settings {
 
 pub struct Cluster {
     pub registry: Arc<Registry>,
+    pub candidacy: Candidacy,
     pub url: String,
     /// The name of the node in this process.
     pub node: Option<String>,
@@ -53,19 +50,16 @@ pub struct Cluster {
 pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
     let clock = crate::real_clock();
     let socket = bind(&settings.listen).with_context(|| format!("cannot listen on {}", settings.listen))?;
-    let store = Store::open_sqlite(&data.database())?;
-    let pem = data.read_or_create(AUTHORITY_FILE, || Ok(Authority::generate(clock.now())?))?;
-    let damaged =
-        |file| format!("{} is damaged; restore it, or remove it to make a new one", data.path().join(file).display());
-    let authority = Arc::new(Authority::from_pem(&pem).with_context(|| damaged(AUTHORITY_FILE))?);
-    let pem = data.read_or_create(TOKEN_KEY_FILE, || Ok(Keys::generate()?))?;
-    let keys = Keys::new(&pem, authority.clone()).with_context(|| damaged(TOKEN_KEY_FILE))?;
-    let proxy = data.read_or_create(PROXY_FILE, || Ok(ProxyIdentity::generate(clock.now())?))?;
-    let proxy = ProxyIdentity::from_pem(&proxy).with_context(|| {
-        format!("{} is damaged; remove it to make a new one", data.path().join(PROXY_FILE).display())
-    })?;
+    let store = settings.storage.open(data).await?;
+    let vault = Vault { data, store: &store };
+    let pem = vault.read_or_create(AUTHORITY_FILE, || Ok(Authority::generate(clock.now())?)).await?;
+    let authority = Arc::new(Authority::from_pem(&pem).with_context(|| vault.damaged(AUTHORITY_FILE))?);
+    let pem = vault.read_or_create(TOKEN_KEY_FILE, || Ok(Keys::generate()?)).await?;
+    let keys = Keys::new(&pem, authority.clone()).with_context(|| vault.damaged(TOKEN_KEY_FILE))?;
+    let pem = vault.read_or_create(PROXY_FILE, || Ok(ProxyIdentity::generate(clock.now())?)).await?;
+    let proxy = ProxyIdentity::from_pem(&pem).with_context(|| vault.damaged(PROXY_FILE))?;
 
-    let registry = Arc::new(Registry::new(store, clock.clone(), random_seed()?));
+    let registry = Arc::new(Registry::new(store.clone(), clock.clone(), random_seed()?));
     registry.sign_with(Arc::new(keys));
     if let Some(path) = &settings.audit_log {
         let log = berth_server::open_audit_log(path);
@@ -73,20 +67,20 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
     }
     registry.bootstrap().await?;
     let gateway = Gateway::start(&registry, proxy, authority.certificate_pem()).await;
-    start_driver(&registry, &authority, settings)?;
+    let candidacy = start_driver(&registry, &authority, socket.local_addr()?, settings)?;
     let agent = start_node(data, &registry, socket.local_addr()?, settings).await?;
     let simulated = settings.simulated.start(&registry, settings.heartbeat_interval());
 
     let address = reachable(socket.local_addr()?);
     let url = format!("https://{address}");
     let tls = authority.tls_config(server_names(address, &settings.listen), clock.now());
-    let tls = tls.with_context(|| damaged(AUTHORITY_FILE))?;
+    let tls = tls.with_context(|| vault.damaged(AUTHORITY_FILE))?;
     data.write(&data.kubeconfig(), &authority.admin_kubeconfig(&url, clock.now())?)?;
     let listener = socket.listen(BACKLOG).with_context(|| format!("cannot listen on {}", settings.listen))?;
     let node = agent.as_ref().map(|agent| agent.machine.name.to_string());
     let server = Server { registry: registry.clone(), gateway, node: agent.map(|agent| agent as Arc<dyn NodeStreams>) };
     tokio::spawn(berth_server::serve(server, listener, tls));
-    Ok(Cluster { registry, url, node, simulated })
+    Ok(Cluster { registry, candidacy, url, node, simulated })
 }
 
 #[expect(clippy::disallowed_methods, reason = "the binary owns the real seed")]
@@ -124,20 +118,24 @@ fn server_names(address: SocketAddr, listen: &str) -> Vec<String> {
     names.chain(addresses.map(|address| address.to_string())).collect()
 }
 
-fn start_driver(registry: &Arc<Registry>, authority: &Authority, settings: &Settings) -> Result<()> {
-    let authority_pem = authority.certificate_pem().into();
-    let mut deciders =
-        berth_controllers::all(berth_controllers::Settings { node_grace: settings.node_grace, authority_pem });
-    if let Some(signer) = registry.signer() {
-        deciders.extend(berth_controllers::issuers(signer.clone(), authority.certificate_pem().into()));
-    }
-    deciders.push(Box::new(berth_scheduler::Scheduler::default()));
-    let ((page, feed), seed, registry) = (registry.store().feed(), random_seed()?, registry.clone());
-    tokio::spawn(async move {
-        let driver = Driver::new(View::new(registry.kinds(), page.revision, page.items), deciders, seed);
-        berth_driver::run(driver, feed, registry.clone(), registry.clock().clone()).await;
-    });
-    Ok(())
+fn start_driver(
+    registry: &Arc<Registry>,
+    authority: &Authority,
+    api: SocketAddr,
+    settings: &Settings,
+) -> Result<Candidacy> {
+    let (node_grace, pem, signer) =
+        (settings.node_grace, authority.certificate_pem().to_owned(), registry.signer().cloned());
+    let deciders = move || {
+        let mut deciders =
+            berth_controllers::all(berth_controllers::Settings { node_grace, authority_pem: pem.clone() });
+        if let Some(signer) = &signer {
+            deciders.extend(berth_controllers::issuers(signer.clone(), pem.clone()));
+        }
+        deciders.push(Box::new(berth_scheduler::Scheduler::default()));
+        deciders
+    };
+    Ok(Candidacy::start(registry.clone(), format!("{} ({api})", berth_node::host_name()), random_seed()?, deciders))
 }
 
 /// A machine that cannot run containers still gets its control plane.

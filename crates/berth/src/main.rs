@@ -1,5 +1,6 @@
 //! The `berth` command.
 
+mod backup;
 mod client;
 mod cluster;
 mod data_dir;
@@ -12,6 +13,7 @@ mod manifests;
 mod node;
 mod output;
 mod progress;
+mod servers;
 mod simulated;
 mod up;
 
@@ -35,6 +37,8 @@ enum Command {
     Up(up::Up),
     Down(down::Down),
     Drain(drain::Drain),
+    Backup(backup::Backup),
+    Restore(backup::Restore),
     /// Load and list the node's images
     #[command(subcommand)]
     Image(image::Image),
@@ -53,6 +57,8 @@ fn main() -> ExitCode {
         Command::Up(up) => up.run(),
         Command::Down(down) => down.run().map(|()| ExitCode::SUCCESS),
         Command::Drain(drain) => drain.run(),
+        Command::Backup(backup) => backup.run().map(|()| ExitCode::SUCCESS),
+        Command::Restore(restore) => restore.run().map(|()| ExitCode::SUCCESS),
         Command::Image(image) => image.run().map(|()| ExitCode::SUCCESS),
         Command::Hello(hello) => hello.run(),
         Command::Shim { folder } => {

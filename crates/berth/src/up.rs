@@ -14,6 +14,7 @@ use tokio::signal::unix::{self, SignalKind};
 use crate::cluster::{self, Cluster};
 use crate::data_dir::{self, DataDir, DataDirFlag};
 use crate::output::{self, note, say};
+use crate::servers::Storage;
 use crate::{down, duration, manifests, progress, simulated};
 
 /// Start a cluster on this machine
@@ -25,6 +26,8 @@ pub struct Up {
     /// Where the API listens [default: 127.0.0.1:6443, or any free port with a COMMAND]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
+    #[command(flatten)]
+    storage: Storage,
     /// Apply the YAML and JSON files in this folder, and any later change to them
     #[arg(long, value_name = "DIR")]
     manifests: Option<PathBuf>,
@@ -71,6 +74,7 @@ impl Up {
         let listen = self.listen.clone().unwrap_or_else(|| default_listen.into());
         let settings = cluster::Settings {
             listen,
+            storage: self.storage.clone(),
             with_node: !self.no_node && self.simulated.count == 0,
             simulated: self.simulated,
             audit_log: self.audit_log.clone(),
@@ -86,7 +90,7 @@ impl Up {
             return run_command(program, arguments, data, interrupts).await;
         }
         say(format_args!("export KUBECONFIG={}", shell_quoted(&data.kubeconfig().to_string_lossy())));
-        interrupts.next().await;
+        cluster.candidacy.hold_until(interrupts.next()).await?;
         if cluster.node.is_some() {
             note("berth has stopped. Containers keep running until `berth down`.");
         }

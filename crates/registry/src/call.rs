@@ -174,7 +174,7 @@ impl<'a> Call<'a> {
         match self.registry.store.commit(Commit { draft, expected, remove }).await {
             Ok(object) => Ok(Some(object)),
             Err(Error::Conflict) => Ok(None),
-            Err(error) => Err(Reason::InternalError.because(error.to_string())),
+            Err(error) => Err(error.into()),
         }
     }
 

@@ -15,12 +15,12 @@ use hyper_util::server::conn::auto;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
-use crate::access::{self, Peer};
+use crate::access::Peer;
 use crate::encoding::Media;
 use crate::limits::{HangUp, Lingering, MAX_HEADER_BYTES};
 use crate::request::Request;
 use crate::response::{self, Response};
-use crate::{Server, metrics};
+use crate::{Server, health, metrics};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than clients keep an idle connection, so that the two never close it at once.
@@ -72,7 +72,7 @@ async fn connection(server: Arc<Server>, acceptor: TlsAcceptor, stream: TcpStrea
 
 async fn answer(server: Arc<Server>, peer: Arc<Peer>, request: Request) -> Response {
     let (timing, media) = (metrics::Timing::start(&server, &request), Media::preferred(&request));
-    let outcome = AssertUnwindSafe(access::guard(&server, &peer, request)).catch_unwind().await;
+    let outcome = AssertUnwindSafe(health::when_current(&server, &peer, request)).catch_unwind().await;
     let outcome = outcome.unwrap_or_else(|_| Err(Reason::InternalError.because("the request hit a bug in berth")));
     let mut response = media.recode(outcome.unwrap_or_else(|status| response::failure(&status)));
     response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache, private"));

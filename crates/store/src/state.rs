@@ -112,24 +112,51 @@ impl State {
         let mut resources = Vec::new();
         let mut inner = self.inner.write();
         for (object, removed) in writes {
-            let key = &object.key;
-            let previous =
-                if removed { inner.objects.remove(key) } else { inner.objects.insert(key.clone(), object.clone()) };
-            if !resources.contains(&key.resource) {
-                resources.push(key.resource.clone());
+            if !resources.contains(&object.key.resource) {
+                resources.push(object.key.resource.clone());
             }
             inner.revision = object.revision;
-            let change = Change { object, previous, removed };
-            inner.feeds.retain(|feed| feed.send(change.clone()).is_ok());
+            let change = inner.apply(object, removed);
             inner.history.push(change);
         }
         drop(inner);
         let bells = self.bells.lock();
         resources.iter().filter_map(|resource| bells.get(resource)).for_each(|bell| bell.send_replace(()));
     }
+
+    /// Skips ahead to a later state. Feeds get the difference; watches expire, since the steps between are unknown.
+    pub(crate) fn skip_to(&self, revision: Revision, mut objects: Vec<Object>) {
+        objects.sort_by_key(|object| object.revision);
+        let uids: BTreeMap<_, _> = objects.iter().map(|object| (&object.key, &object.uid)).collect();
+        let mut inner = self.inner.write();
+        let gone: Vec<_> =
+            inner.objects.values().filter(|old| uids.get(&old.key) != Some(&&old.uid)).cloned().collect();
+        for object in gone {
+            inner.apply(object, true);
+        }
+        for object in objects {
+            if inner.objects.get(&object.key).is_none_or(|old| old.revision != object.revision) {
+                inner.apply(Arc::new(object), false);
+            }
+        }
+        if revision > inner.revision {
+            (inner.revision, inner.history) = (revision, History::new(revision));
+        }
+        drop(inner);
+        self.bells.lock().values().for_each(|bell| bell.send_replace(()));
+    }
 }
 
 impl Inner {
+    fn apply(&mut self, object: Arc<Object>, removed: bool) -> Change {
+        let key = &object.key;
+        let previous =
+            if removed { self.objects.remove(key) } else { self.objects.insert(key.clone(), object.clone()) };
+        let change = Change { object, previous, removed };
+        self.feeds.retain(|feed| feed.send(change.clone()).is_ok());
+        change
+    }
+
     /// What matched at `revision`: the objects that have not changed since, in order, and the others as they were.
     fn snapshot<'a>(
         &'a self,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_api::resource::DEFINITIONS;
-use berth_api::{Change, FieldSelector, Object, Query, Reason, Revision, Status};
+use berth_api::{Change, FieldSelector, Object, Query, Revision, Status};
 use berth_registry::Registry;
 use berth_store::{Watch, WatchEvent};
 use bytes::Bytes;
@@ -111,7 +111,7 @@ impl Watcher {
             Stage::Following => self.follow().await,
             Stage::Ending(last) if self.watch.revision() < *last => match self.watch.ready_changes() {
                 Ok(changes) => self.encode(changes).await,
-                Err(error) => Err(expired(error)),
+                Err(error) => Err(error.into()),
             },
             Stage::Ending(_) => {
                 self.stage = Stage::Over;
@@ -143,7 +143,9 @@ impl Watcher {
                 Ok(changes) => self.follow_definition(&changes),
                 Err(_) => self.end(),
             },
-            changes = self.watch.next_changes() => return self.encode(changes.map_err(expired)?).await,
+            changes = self.watch.next_changes() => return self.encode(changes?).await,
+            // Silence would pass for a quiet cluster. Once the watch ends, its client finds a server that is current.
+            () = self.registry.store().cut_off() => self.end(),
             () = sleep_until(self.deadline.min(now + BOOKMARK_INTERVAL)) => {
                 if self.bookmarks && Instant::now() < self.deadline {
                     return self.catch_up().await;
@@ -155,7 +157,7 @@ impl Watcher {
 
     /// A bookmark says how far other resources have moved the revision too.
     async fn catch_up(&mut self) -> Result<Vec<u8>, Status> {
-        let changes = self.watch.ready_changes().map_err(expired)?;
+        let changes = self.watch.ready_changes()?;
         Ok([self.encode(changes).await?, self.frames.bookmark(self.watch.revision(), false)].concat())
     }
 
@@ -201,8 +203,4 @@ fn word_and_object(event: WatchEvent) -> (&'static str, Arc<Object>) {
         WatchEvent::Modified(object) => ("MODIFIED", object),
         WatchEvent::Deleted(object) => ("DELETED", object),
     }
-}
-
-fn expired(error: berth_store::Error) -> Status {
-    Reason::Expired.because(error.to_string())
 }
