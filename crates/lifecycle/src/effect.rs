@@ -7,7 +7,7 @@ use berth_api::Time;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::Fault;
+use crate::{Fault, Hook, Watch};
 
 /// One run of one container.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -30,10 +30,12 @@ pub enum Signal {
     Kill,
 }
 
+/// Unlike a `Chore`, it is always carried through.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
     /// Does nothing to a sandbox that exists.
     CreateSandbox,
+    /// Also releases the pod's volumes.
     RemoveSandbox,
     Start(usize, ContainerId),
     AwaitExit(usize, ContainerId),
@@ -44,10 +46,38 @@ pub enum Effect {
 
 #[derive(Clone, Debug)]
 pub enum Outcome {
+    Admitted(Result<(), Rejection>),
+    VolumesPrepared(Result<(), String>),
     SandboxCreated(Result<IpAddr, Fault>),
     SandboxRemoved,
+    Fetched(usize, Result<(), Fault>),
     Started(usize, Result<Started, Fault>),
-    Exited(usize, Exit),
+    Hooked(usize, Hook, Result<(), String>),
+    /// With whether it was the threshold of successes that was reached, rather than that of failures.
+    Probed(usize, Watch, bool),
+    /// With its termination message.
+    Exited(usize, Exit, String),
+    Reserved(Result<(), Shortage>),
+    Resized(usize, Result<(), String>),
+    /// It uses more of the disk than it may.
+    OverLimit(String),
+    /// The node is short of something.
+    Evicted(String),
+}
+
+/// Why a node will not take a pod.
+#[derive(Clone, Debug)]
+pub struct Rejection {
+    pub reason: SmolStr,
+    pub message: String,
+}
+
+/// Why a node cannot give a pod more.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shortage {
+    /// The whole node is too small.
+    pub is_lasting: bool,
+    pub message: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use base64::Engine;
 use berth_api::resource::{CONFIG_MAPS, SECRETS};
-use berth_api::{JsonExt, Key, Quantity};
+use berth_api::{JsonExt, Key, Object, Quantity};
 use serde_json::Value;
 
-use crate::{Machine, Pod};
+use crate::{Machine, Pod, sandbox, services};
 
 /// The kernel's limit for one argument or variable.
 const MAX_WORD_BYTES: usize = 128 << 10;
@@ -25,13 +26,15 @@ pub struct Sources<'a> {
     pub machine: &'a Machine,
     /// ConfigMaps and Secrets.
     pub objects: BTreeMap<Key, Value>,
+    /// The `kubernetes` Service, then those that the pod has links to.
+    pub services: Vec<Arc<Object>>,
 }
 
 impl Pod {
     /// The objects that a container's environment refers to.
-    pub fn references(&self, index: usize) -> Vec<Key> {
-        let container = &self.containers[index];
-        let holders = container.env_from.iter().chain(container.env.iter().map(|variable| &variable["valueFrom"]));
+    pub fn references(&self, container: &Value) -> Vec<Key> {
+        let of_variables = container["env"].items().iter().map(|variable| &variable["valueFrom"]);
+        let holders = container["envFrom"].items().iter().chain(of_variables);
         holders.filter_map(|holder| self.reference_in(holder)).map(|(key, _)| key).collect()
     }
 
@@ -48,8 +51,9 @@ impl Pod {
 }
 
 pub fn resolve(pod: &Pod, index: usize, sources: &Sources) -> Result<Variables, String> {
-    let (container, path) = (&pod.containers[index], pod.path_of(index));
-    let mut variables = Variables::from([("HOSTNAME".into(), pod.sandbox(sources.machine).hostname)]);
+    let (container, path) = (pod.container_in(&sources.document, index), pod.path_of(index));
+    let mut variables: Variables = sources.services.iter().flat_map(|service| services::variables(service)).collect();
+    variables.insert("HOSTNAME".into(), sandbox::names(&sources.document, sources.machine).0);
     let mut total_bytes = 0;
     let mut define = |variables: &mut Variables, name: String, value: String| {
         total_bytes += name.len() + value.len();
@@ -59,14 +63,14 @@ pub fn resolve(pod: &Pod, index: usize, sources: &Sources) -> Result<Variables, 
         variables.insert(name, value);
         Ok(())
     };
-    for (position, source) in container.env_from.iter().enumerate() {
+    for (position, source) in container["envFrom"].items().iter().enumerate() {
         let Some((key, reference)) = pod.reference_in(source) else { continue };
         let data = data_of(&key, reference, sources).map_err(|why| format!("{path}.envFrom[{position}]: {why}"))?;
         data.into_iter().try_for_each(|(name, value)| {
             define(&mut variables, format!("{}{name}", source["prefix"].text()), value)
         })?;
     }
-    for (position, variable) in container.env.iter().enumerate() {
+    for (position, variable) in container["env"].items().iter().enumerate() {
         let value = match &variable["valueFrom"] {
             Value::Null => expand(variable["value"].text(), &variables).map(Some).map_err(str::to_owned),
             source => value_from(pod, index, source, sources),
@@ -100,7 +104,9 @@ fn value_from(pod: &Pod, index: usize, source: &Value, sources: &Sources) -> Res
     }
     let value = match (source["fieldRef"]["fieldPath"].as_str(), source.get("resourceFieldRef")) {
         (Some(path), _) => field_value(path, sources),
-        (_, Some(reference)) => resource_value(pod, index, reference, sources.machine),
+        (_, Some(reference)) => {
+            resource_value(&sources.document["spec"], &pod.containers[index].name, reference, sources.machine)
+        }
         _ => None,
     };
     value.map(Some).ok_or_else(|| format!("valueFrom {source} is not supported"))
@@ -121,12 +127,12 @@ fn field_value(path: &str, sources: &Sources) -> Option<String> {
     })
 }
 
-/// A limit that is not set is what the machine has.
-fn resource_value(pod: &Pod, index: usize, reference: &Value, machine: &Machine) -> Option<String> {
-    let container = match reference["containerName"].as_str() {
-        Some(name) => pod.containers.iter().find(|container| container.name == name)?,
-        None => &pod.containers[index],
-    };
+/// What a `resourceFieldRef` of the container `own_name` stands for. A limit that is not set is the pod's, or else what
+/// the machine has.
+pub fn resource_value(pod_spec: &Value, own_name: &str, reference: &Value, machine: &Machine) -> Option<String> {
+    let wanted = reference["containerName"].as_str().filter(|name| !name.is_empty()).unwrap_or(own_name);
+    let lists = ["containers", "initContainers", "ephemeralContainers"];
+    let container = lists.iter().flat_map(|list| pod_spec[list].items()).find(|it| it["name"] == wanted)?;
     let (list, name) = reference["resource"].text().split_once('.')?;
     let (unit, capacity): (fn(Quantity) -> i64, _) = match name {
         "cpu" => (Quantity::millis, machine.cpu_millis),
@@ -134,9 +140,11 @@ fn resource_value(pod: &Pod, index: usize, reference: &Value, machine: &Machine)
         "ephemeral-storage" => (Quantity::units, machine.storage_bytes),
         _ => return None,
     };
+    let amount_in = |holder: &Value| Quantity::of(&holder["resources"][list][name]).map(unit).filter(|it| *it > 0);
+    let own = amount_in(container);
     let amount = match list {
-        "requests" => container.resources.requests.get(name).copied().map_or(0, unit),
-        "limits" => container.resources.limits.get(name).copied().map_or(capacity, unit),
+        "requests" => own.unwrap_or(0),
+        "limits" => own.or_else(|| amount_in(pod_spec)).unwrap_or(capacity),
         _ => return None,
     };
     let divisor = [&reference["divisor"], &1.into()]

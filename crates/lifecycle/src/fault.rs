@@ -7,6 +7,8 @@ use crate::Pod;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Fault {
     ImageMissing,
+    /// The image is missing, and its pull policy is Never.
+    MayNotPull,
     /// The text completes "the image ...".
     ImageUnusable(String),
     /// A registry would not give the image. The text completes "cannot pull the image ...: ", and names the cure.
@@ -34,9 +36,14 @@ impl Fault {
         matches!(self, Self::CommandNotRunnable(_) | Self::MemoryLimitAtStart | Self::StartFailed(_))
     }
 
+    pub(crate) fn is_about_image(&self) -> bool {
+        matches!(self, Self::ImageMissing | Self::MayNotPull | Self::ImageUnusable(_) | Self::Pull(_))
+    }
+
     pub(crate) fn reason(&self) -> &'static str {
         match self {
             Self::ImageMissing | Self::ImageUnusable(_) | Self::Pull(_) => "ErrImagePull",
+            Self::MayNotPull => "ErrImageNeverPull",
             Self::Config(_) | Self::WouldRunAsRoot => "CreateContainerConfigError",
             Self::NoCommand | Self::Node(_) => "CreateContainerError",
             Self::CommandNotRunnable(_) | Self::StartFailed(_) => "StartError",
@@ -50,12 +57,15 @@ impl Fault {
         let (container, path) = (&pod.containers[index], pod.path_of(index));
         let (name, image) = (&container.name, &container.image);
         let raise = format!("raise {path}.resources.limits.memory");
-        match (self, container.resources.limits.get("memory")) {
+        match (self, container.resources.allotment.memory_limit()) {
             (Self::ImageMissing, _) => {
                 format!(
                     "image {image:?} is not on this node; load it with `berth image import`, or change {path}.image"
                 )
             }
+            (Self::MayNotPull, _) => format!(
+                "image {image:?} is not on this node; load it with `berth image import`, or change {path}.imagePullPolicy"
+            ),
             (Self::ImageUnusable(why), _) => format!("the image {image:?} {why}; change {path}.image"),
             (Self::Pull(why), _) => format!("cannot pull the image {image:?}: {why}"),
             (Self::Config(why) | Self::Node(why), _) => why.clone(),

@@ -1,29 +1,40 @@
-//! The state machine of a pod.
+//! The state of a pod, and the steps that start it and keep it running.
 
 use std::net::IpAddr;
 
 use berth_api::{JsonExt, Notice, Time, exact_time};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use smol_str::SmolStr;
 
-use crate::container::{Container, Delay, Run, State};
-use crate::pod::RestartPolicy;
-use crate::{ContainerId, Effect, Exit, Fault, Machine, Outcome, Pod, Signal, support};
+use crate::container::{Container, Delay, State};
+use crate::pod::Role;
+use crate::process::{Cause, Progress};
+use crate::resize::Pending;
+use crate::{ContainerId, Effect, Fault, Machine, Pod};
 
-/// Between tries at a sandbox, or at a container that lacks an image or a ConfigMap.
-const RETRY_SECONDS: i64 = 2;
-/// What a pod still gets when its object was removed without waiting.
-const FORCED_GRACE_SECONDS: i64 = 2;
+/// Between tries at a sandbox, or at a container that lacks a ConfigMap or the like.
+pub const RETRY_SECONDS: i64 = 2;
 
 /// Everything that the node knows about a pod. It is saved before its effects are carried out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Life {
     pub(crate) stage: Stage,
+    /// Set if the node has ended the pod, which then counts as failed.
+    pub(crate) verdict: Option<Box<Verdict>>,
+    /// `None` once they are prepared.
+    pub(crate) volumes: Option<Delay>,
     pub(crate) sandbox: Sandbox,
     /// The last that it had. A finished pod keeps showing it.
     pub(crate) address: Option<IpAddr>,
     pub(crate) containers: Vec<Container>,
+    /// How many init containers have succeeded or, being sidecars, have started once.
+    pub(crate) inits_done: usize,
+    pub(crate) pending_resize: Option<Box<Pending>>,
+    #[serde(with = "exact_time")]
     pub(crate) accepted_at: Time,
+    /// Then it needs no admission, volumes or images.
+    pub(crate) is_simulated: bool,
 }
 
 /// A pod only ever moves down this list.
@@ -41,9 +52,24 @@ pub(crate) enum Stage {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Verdict {
+    pub ground: Ground,
+    pub reason: SmolStr,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Ground {
+    Admission,
+    Deadline,
+    StorageLimit,
+    Pressure,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Sandbox {
     Waiting(Delay),
-    Creating,
+    Creating(Option<Fault>),
     Ready,
     Removing,
     Removed,
@@ -59,7 +85,7 @@ pub struct Step {
 
 impl Step {
     /// Whether `time` has come. If not, the next step is no later than that.
-    fn is_due(&mut self, time: Time, now: Time) -> bool {
+    pub(crate) fn is_due(&mut self, time: Time, now: Time) -> bool {
         if time > now {
             self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
         }
@@ -70,18 +96,31 @@ impl Step {
 impl Life {
     pub fn new(pod: &Pod, machine: &Machine, now: Time) -> Self {
         let status = pod.object.value().unset("status");
-        let shown = || ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|list| status[list].items());
+        let lists = ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"];
         let container = |spec: &crate::pod::Container| {
-            let shown = shown().find(|shown| shown["name"] == spec.name.as_str()).unwrap_or(&Value::Null);
-            Container::new(&pod.object.uid, &spec.name, &spec.image, shown)
+            let shown = lists.iter().flat_map(|list| status[list].items()).find(|it| it["name"] == spec.name.as_str());
+            Container::new(&pod.object.uid, spec, shown.unwrap_or(&Value::Null))
         };
+        let containers: Vec<_> = pod.containers.iter().map(container).collect();
+        let last_begun =
+            (0..containers.len()).rfind(|it| containers[*it].has_run() && pod.role(*it) != Role::Ephemeral);
         Self {
-            stage: if machine.is_simulated { Stage::Live } else { Stage::New },
+            stage: if machine.is_simulated || last_begun.is_some() { Stage::Live } else { Stage::New },
+            verdict: None,
+            volumes: (!machine.is_simulated).then(Delay::default),
             sandbox: Sandbox::Waiting(Delay::default()),
             address: status["podIP"].text().parse().ok(),
-            containers: pod.containers.iter().map(container).collect(),
+            containers,
+            inits_done: last_begun.unwrap_or(0).min(pod.init_count),
+            pending_resize: None,
             accepted_at: Time::of(&status["startTime"]).unwrap_or(now),
+            is_simulated: machine.is_simulated,
         }
+    }
+
+    /// Whether it can be the record of `pod`. After a restore from a backup, it may know of more containers.
+    pub fn suits(&self, pod: &Pod) -> bool {
+        self.containers.len() <= pod.containers.len()
     }
 
     /// Forgets the effects that were in flight when the agent stopped, and names the runs that may exist, each with
@@ -90,16 +129,25 @@ impl Life {
         if self.sandbox != Sandbox::Removed {
             self.sandbox = Sandbox::Waiting(Delay::default());
         }
-        let active = self.containers.iter_mut().enumerate().filter(|(_, container)| container.is_active());
-        let reset = |(index, container): (usize, &mut Container)| {
-            let was_running = matches!(container.state, State::Running(..));
+        self.volumes = (!self.is_simulated).then(Delay::default);
+        let mut runs = Vec::new();
+        for (index, container) in self.containers.iter_mut().enumerate() {
+            runs.extend(container.is_active().then(|| (index, container.id.clone(), container.process().is_some())));
             match &mut container.state {
-                State::Running(_, stop) => stop.iter_mut().for_each(|stop| stop.sent = None),
-                state => *state = State::Waiting(Delay::default()),
+                State::Running(process) => {
+                    let signalled = process.stop.iter_mut().filter(|stop| matches!(stop.progress, Progress::Sent(_)));
+                    signalled.for_each(|stop| stop.progress = Progress::Due);
+                }
+                State::Fetching(_) | State::Starting(_) => container.state = State::Waiting(Delay::default()),
+                State::Waiting(_) | State::Ended(_) => {}
             }
-            (index, container.id.clone(), was_running)
-        };
-        active.map(reset).collect()
+        }
+        runs
+    }
+
+    /// The node has not yet said whether it takes the pod.
+    pub fn is_new(&self) -> bool {
+        self.stage == Stage::New
     }
 
     /// No container runs, and none will.
@@ -121,166 +169,93 @@ impl Life {
     }
 
     pub fn step(&mut self, pod: &Pod, now: Time, step: &mut Step) {
-        if self.stage == Stage::New {
-            self.stage = admit(pod, step);
+        for spec in pod.containers.iter().skip(self.containers.len()) {
+            self.containers.push(Container::new(&pod.object.uid, spec, &Value::Null));
         }
-        self.notice_the_end(pod, now);
-        match self.stage {
-            Stage::Live => self.keep_running(pod, now, step),
-            Stage::Stopping { kill_at } => self.containers.iter_mut().for_each(|container| container.stop_by(kill_at)),
-            _ => {}
+        for (container, spec) in self.containers.iter_mut().zip(&pod.containers) {
+            container.process_mut().into_iter().for_each(|process| process.skip_absent_checks(spec));
         }
-        self.send_signals(pod, now, step);
-        if matches!(self.stage, Stage::Stopping { .. }) && !self.containers.iter().any(Container::is_active) {
-            self.containers.iter_mut().for_each(Container::cancel_restart);
-            self.stage = Stage::Finished;
+        while self.current_init(pod).is_some_and(|index| self.lets_the_next_start(pod, index)) {
+            self.inits_done += 1;
         }
-        if self.is_finished() && matches!(self.sandbox, Sandbox::Waiting(_) | Sandbox::Ready) {
-            self.sandbox = Sandbox::Removing;
-            step.effects.push(Effect::RemoveSandbox);
+        self.notice_the_end(pod, now, step);
+        if self.stage == Stage::Live {
+            self.keep_running(pod, now, step);
         }
-    }
-
-    pub fn observe(&mut self, pod: &Pod, outcome: Outcome, now: Time, step: &mut Step) {
-        let retry = |fault| Delay { until: now.plus_seconds(RETRY_SECONDS), fault: Some(fault) };
-        match outcome {
-            Outcome::SandboxCreated(Ok(address)) => (self.sandbox, self.address) = (Sandbox::Ready, Some(address)),
-            Outcome::SandboxCreated(Err(fault)) => {
-                step.notices.push(Notice::warning(&pod.object, "FailedCreatePodSandBox", fault.explain(pod, 0)));
-                self.sandbox = Sandbox::Waiting(retry(fault));
-            }
-            Outcome::SandboxRemoved => self.sandbox = Sandbox::Removed,
-            Outcome::Started(index, Ok(started)) => {
-                let container = &mut self.containers[index];
-                if !matches!(container.state, State::Running(..)) {
-                    container.state = State::Running(started, None);
-                    step.notices.push(Notice::normal(
-                        &pod.object,
-                        "Started",
-                        format!("Started container {}", container.id.name),
-                    ));
-                }
-                step.effects.push(Effect::AwaitExit(index, container.id.clone()));
-            }
-            Outcome::Started(index, Err(fault)) if fault.ends_the_run() => {
-                let code = if fault == Fault::MemoryLimitAtStart { 137 } else { 128 };
-                self.end_run(pod, index, Exit { at: now, code, fault: Some(fault) }, step);
-            }
-            Outcome::Started(index, Err(fault)) => {
-                let container = &mut self.containers[index];
-                if container.state != State::Starting(Some(fault.clone())) {
-                    step.notices.push(Notice::warning(&pod.object, "Failed", fault.explain(pod, index)));
-                }
-                container.state = State::Waiting(retry(fault));
-            }
-            Outcome::Exited(index, exit) => self.end_run(pod, index, exit, step),
-        }
-    }
-
-    fn end_run(&mut self, pod: &Pod, index: usize, exit: Exit, step: &mut Step) {
-        if let Some(fault) = &exit.fault {
-            step.notices.push(Notice::warning(&pod.object, fault.reason(), fault.explain(pod, index)));
-        }
-        let container = &mut self.containers[index];
-        let (started, was_replaced) = match &container.state {
-            State::Running(started, stop) => (Some(started.clone()), stop.is_some()),
-            _ => (None, false),
-        };
-        let wants_another_run = match pod.spec.restart_policy {
-            RestartPolicy::Always if index >= pod.init_count => true,
-            RestartPolicy::Always | RestartPolicy::OnFailure => !exit.is_success(),
-            RestartPolicy::Never => false,
-        };
-        if self.stage != Stage::Live || !(wants_another_run || was_replaced) {
-            container.state = State::Ended(Run { started, exit });
-            return;
-        }
-        step.effects.extend(container.earlier_id(1).map(Effect::Discard));
-        container.restart_after(Run { started, exit });
-        if container.backoff_seconds() > 0 {
-            let message = format!("Back-off restarting failed container {}", container.id.name);
-            step.notices.push(Notice::warning(&pod.object, "BackOff", message));
-        }
-    }
-
-    /// Grace runs from when the node first sees the deletion.
-    fn notice_the_end(&mut self, pod: &Pod, now: Time) {
-        let own_grace = pod.spec.termination_grace_period_seconds;
-        let (inits, others) = self.containers.split_at(pod.init_count);
-        let has_ended = |container: &Container| matches!(container.state, State::Ended(_));
-        let grace = match pod.deletion_grace_seconds {
-            Some(seconds) if pod.awaits_release() => seconds,
-            _ if pod.is_gone || pod.object.is_deleting() => own_grace.min(FORCED_GRACE_SECONDS),
-            _ if others.iter().all(has_ended) || inits.iter().any(|init| has_ended(init) && !init.has_succeeded()) => 0,
-            _ if pod.was_declared_finished() => own_grace,
-            _ => return,
-        };
-        let deadline = now.plus_seconds(grace);
-        match &mut self.stage {
-            Stage::Stopping { kill_at } => *kill_at = deadline.min(*kill_at),
-            Stage::Finished => {}
-            stage => *stage = Stage::Stopping { kill_at: deadline },
-        }
-    }
-
-    fn keep_running(&mut self, pod: &Pod, now: Time, step: &mut Step) {
-        if matches!(&self.sandbox, Sandbox::Waiting(delay) if step.is_due(delay.until, now)) {
-            self.sandbox = Sandbox::Creating;
-            step.effects.push(Effect::CreateSandbox);
-        }
-        let current_init = self.current_init(pod);
-        for (index, (container, spec)) in self.containers.iter_mut().zip(&pod.containers).enumerate() {
-            let has_new_image = container.image != spec.image;
-            let may_start = self.sandbox == Sandbox::Ready && current_init.is_none_or(|current| current == index);
-            match &container.state {
-                State::Waiting(delay) if may_start && (has_new_image || step.is_due(delay.until, now)) => {
-                    (container.state, container.image) = (State::Starting(delay.fault.clone()), spec.image.clone());
-                    step.effects.push(Effect::Start(index, container.id.clone()));
-                }
-                State::Running(..) if has_new_image => {
-                    container.stop_by(now.plus_seconds(pod.spec.termination_grace_period_seconds))
-                }
-                _ => {}
-            }
-        }
+        self.stop_containers(pod, now, step);
+        self.finish(step);
     }
 
     /// The init container that everything after it waits for.
     pub(crate) fn current_init(&self, pod: &Pod) -> Option<usize> {
-        self.containers[..pod.init_count].iter().position(|init| !init.has_succeeded())
+        Some(self.inits_done).filter(|index| *index < pod.init_count)
     }
 
-    fn send_signals(&mut self, pod: &Pod, now: Time, step: &mut Step) {
-        for Container { id, state, .. } in &mut self.containers {
-            let State::Running(_, Some(stop)) = state else { continue };
-            let signal = if step.is_due(stop.kill_at, now) { Signal::Kill } else { Signal::Stop };
-            if stop.sent >= Some(signal) {
-                continue;
-            }
-            step.notices.push(match stop.sent.replace(signal) {
-                None => Notice::normal(&pod.object, "Killing", format!("Stopping container {}", id.name)),
-                Some(_) => {
-                    let advice = "make it exit on SIGTERM, or change spec.terminationGracePeriodSeconds";
-                    let message = format!("Container {} outlasted its grace period and was killed; {advice}", id.name);
-                    Notice::warning(&pod.object, "GracePeriodExceeded", message)
-                }
-            });
-            step.effects.push(Effect::Signal(id.clone(), signal));
+    fn lets_the_next_start(&self, pod: &Pod, index: usize) -> bool {
+        let init = &self.containers[index];
+        if pod.role(index) == Role::Sidecar { init.has_started() } else { init.has_succeeded() }
+    }
+
+    fn keep_running(&mut self, pod: &Pod, now: Time, step: &mut Step) {
+        if let (None, Sandbox::Waiting(delay)) = (&self.volumes, &self.sandbox)
+            && step.is_due(delay.until, now)
+        {
+            self.sandbox = Sandbox::Creating(delay.fault.clone());
+            step.effects.push(Effect::CreateSandbox);
         }
+        for (index, spec) in pod.containers.iter().enumerate() {
+            let (may_start, container) = (self.may_start(pod, index), &mut self.containers[index]);
+            match &mut container.state {
+                State::Running(process) if container.image != spec.image => {
+                    process.stop_by(now.plus_seconds(pod.grace_seconds), Cause::NewImage, now);
+                }
+                State::Waiting(_) | State::Fetching(_) if container.image != spec.image => {
+                    (container.state, container.image) = (State::Waiting(Delay::default()), spec.image.clone());
+                    container.forget_failed_pulls();
+                }
+                _ => {}
+            }
+            if may_start && matches!(&container.state, State::Waiting(delay) if step.is_due(delay.until, now)) {
+                self.try_again(pod, index, now, step);
+            }
+        }
+        self.restart_for_resize(pod, now);
     }
-}
 
-fn admit(pod: &Pod, step: &mut Step) -> Stage {
-    let spec = pod.object.value().unset("spec");
-    let (refused, warned) = (support::refused(&spec), support::warned(&spec));
-    if !warned.is_empty() {
-        let message = format!("this node does not act on {}", warned.join(", "));
-        step.notices.push(Notice::warning(&pod.object, "Unsupported", message));
+    fn may_start(&self, pod: &Pod, index: usize) -> bool {
+        // Programs rely on a postStart hook to hold back the containers after theirs.
+        let holds_back = |earlier: usize| {
+            let container = &self.containers[earlier];
+            pod.containers[earlier].lifecycle.post_start.is_some()
+                && !container.has_run()
+                && container.fault().is_none()
+        };
+        self.sandbox == Sandbox::Ready
+            && match pod.role(index) {
+                Role::Init | Role::Sidecar => index <= self.inits_done,
+                Role::Main => self.current_init(pod).is_none() && !(pod.init_count..index).any(holds_back),
+                Role::Ephemeral => true,
+            }
     }
-    if refused.is_empty() {
-        return Stage::Live;
+
+    /// A try that got past the image does not fetch it again.
+    fn try_again(&mut self, pod: &Pod, index: usize, now: Time, step: &mut Step) {
+        let container = &mut self.containers[index];
+        let fault = container.fault().cloned();
+        if self.is_simulated || fault.as_ref().is_some_and(|fault| !fault.is_about_image()) {
+            return self.start(index, step);
+        }
+        if container.pull_at > now && matches!(fault, Some(Fault::Pull(_) | Fault::ImageMissing)) {
+            let message = format!("Back-off pulling image {:?}", container.image);
+            step.notices.push(Notice::normal(&pod.object, "BackOff", message));
+        }
+        container.state = State::Fetching(fault);
     }
-    let message = format!("this node does not support {}, so the pod will not start", refused.join(", "));
-    step.notices.push(Notice::warning(&pod.object, "Unsupported", &message));
-    Stage::Refused(message)
+
+    pub(crate) fn start(&mut self, index: usize, step: &mut Step) {
+        let container = &mut self.containers[index];
+        container.state = State::Starting(container.fault().cloned());
+        (container.applied, container.failed_resize) = (container.granted, None);
+        step.effects.push(Effect::Start(index, container.id.clone()));
+    }
 }

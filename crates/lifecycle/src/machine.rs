@@ -1,11 +1,12 @@
 //! The node that a pod runs on.
 
 use std::net::IpAddr;
+use std::path::PathBuf;
 
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use crate::Resolver;
+use crate::{Resolver, Thresholds};
 
 #[derive(Clone, Debug)]
 pub struct Machine {
@@ -20,6 +21,12 @@ pub struct Machine {
     pub cpu_millis: i64,
     pub memory_bytes: i64,
     pub storage_bytes: i64,
+    /// A folder on the file system that holds the containers.
+    pub disk: PathBuf,
+    /// Below these, pods are evicted.
+    pub thresholds: Thresholds,
+    /// Those that pods may set beside the safe ones. A name may end in `*`.
+    pub allowed_sysctls: Vec<String>,
     /// What its Node is registered with, beside the labels that every node has.
     pub labels: Vec<(String, String)>,
     /// The fields of `status.nodeInfo` that describe the system.

@@ -1,95 +1,108 @@
-//! Settings that the node cannot honour. None is ignored: the pod is held back, or gets a warning.
+//! Settings that the node cannot or may not honour. None is ignored: the pod is held back or rejected.
 
 use berth_api::JsonExt;
 use serde_json::Value;
 
-/// Running without these would be unsafe or plainly wrong.
-const REFUSED: [&str; 17] = [
-    "hostIPC",
-    "hostNetwork",
-    "hostPID",
-    "hostUsers",
-    "resourceClaims",
-    "resources.limits",
-    "restartPolicy",
-    "runtimeClassName",
-    "securityContext.appArmorProfile",
-    "securityContext.privileged",
-    "securityContext.procMount",
-    "securityContext.seLinuxOptions",
-    "securityContext.seccompProfile",
-    "securityContext.sysctls",
-    "shareProcessNamespace",
-    "volumeDevices",
-    "volumeMounts",
+use crate::{Machine, Pod, Rejection};
+
+/// These cannot affect another pod or the machine.
+const SAFE_SYSCTLS: [&str; 12] = [
+    "kernel.shm_rmid_forced",
+    "net.ipv4.ip_local_port_range",
+    "net.ipv4.ip_local_reserved_ports",
+    "net.ipv4.ip_unprivileged_port_start",
+    "net.ipv4.ping_group_range",
+    "net.ipv4.tcp_fin_timeout",
+    "net.ipv4.tcp_keepalive_intvl",
+    "net.ipv4.tcp_keepalive_probes",
+    "net.ipv4.tcp_keepalive_time",
+    "net.ipv4.tcp_rmem",
+    "net.ipv4.tcp_syncookies",
+    "net.ipv4.tcp_wmem",
 ];
 
-const WARNED: [&str; 13] = [
-    "activeDeadlineSeconds",
-    "dnsConfig",
-    "hostnameOverride",
-    "imagePullSecrets",
-    "lifecycle",
-    "livenessProbe",
-    "readinessProbe",
-    "resources.limits.ephemeral-storage",
-    "setHostnameAsFQDN",
-    "startupProbe",
-    "stdin",
-    "subdomain",
-    "tty",
+/// The beginnings of the sysctls that belong to a namespace, with the field that gives that namespace up.
+const NAMESPACED_SYSCTLS: [(&str, &str); 5] = [
+    ("net.", "hostNetwork"),
+    ("fs.mqueue.", "hostIPC"),
+    ("kernel.msg", "hostIPC"),
+    ("kernel.sem", "hostIPC"),
+    ("kernel.shm", "hostIPC"),
 ];
 
-pub fn refused(spec: &Value) -> Vec<String> {
-    in_use(spec, &REFUSED)
+/// The error names every field that the pod cannot run with.
+pub fn check_pod(pod: &Pod) -> Result<(), String> {
+    let document = pod.object.value();
+    let of_containers = (0..pod.containers.len())
+        .flat_map(|index| unsupported(&pod.path_of(index), pod.container_in(&document, index)));
+    refuse(unsupported("spec", &document["spec"]).into_iter().chain(of_containers).collect())
 }
 
-pub fn warned(spec: &Value) -> Vec<String> {
-    let with_host_port =
-        containers(spec).filter(|(_, it)| it["ports"].items().iter().any(|port| !port["hostPort"].is_null()));
-    in_use(spec, &WARNED)
-        .into_iter()
-        .chain(with_host_port.map(|(path, _)| format!("{path}.ports[].hostPort")))
-        .collect()
+pub fn check_container(pod: &Pod, document: &Value, index: usize) -> Result<(), String> {
+    refuse(unsupported(&pod.path_of(index), pod.container_in(document, index)))
 }
 
-fn containers(spec: &Value) -> impl Iterator<Item = (String, &Value)> {
-    ["initContainers", "containers"].into_iter().flat_map(move |list| {
-        spec[list]
-            .items()
-            .iter()
-            .enumerate()
-            .map(move |(index, container)| (format!("spec.{list}[{index}]"), container))
-    })
+fn refuse(fields: Vec<String>) -> Result<(), String> {
+    if fields.is_empty() { Ok(()) } else { Err(format!("this node does not support {}", fields.join(", "))) }
 }
 
-/// Admission adds this volume to nearly every pod, so refusing it would refuse them all. It is not mounted.
-fn is_api_access(spec: &Value, name: &str) -> bool {
-    name.starts_with("kube-api-access-")
-        && spec["volumes"].items().iter().any(|volume| volume["name"] == name && volume["projected"].is_object())
+/// `holder` is the spec of a pod or of a container.
+fn unsupported(path: &str, holder: &Value) -> Vec<String> {
+    let context = &holder["securityContext"];
+    let checks = [
+        ("hostUsers", holder["hostUsers"] == false),
+        ("resourceClaims", !holder["resourceClaims"].items().is_empty()),
+        ("runtimeClassName", !holder["runtimeClassName"].text().is_empty()),
+        ("securityContext.appArmorProfile", !["", "Unconfined"].contains(&context["appArmorProfile"]["type"].text())),
+        ("securityContext.procMount", context["procMount"] == "Unmasked"),
+        ("securityContext.seLinuxOptions", context["seLinuxOptions"].entries().any(|(_, value)| value != "")),
+        ("securityContext.seccompProfile of the type Localhost", context["seccompProfile"]["type"] == "Localhost"),
+        ("volumeDevices", !holder["volumeDevices"].items().is_empty()),
+    ];
+    checks.into_iter().filter(|(_, is_used)| *is_used).map(|(field, _)| format!("{path}.{field}")).collect()
 }
 
-fn in_use(spec: &Value, fields: &[&str]) -> Vec<String> {
-    let mut found = Vec::new();
-    for (path, holder) in [("spec".to_owned(), spec)].into_iter().chain(containers(spec)) {
-        for field in fields {
-            let value = field.split('.').fold(holder, |value, name| &value[name]);
-            let asks_for_something = match *field {
-                _ if value.is_null() => false,
-                "restartPolicy" => path != "spec",
-                "resources.limits" => path == "spec",
-                "hostUsers" => value == false,
-                "volumeMounts" => !value.items().iter().all(|mount| is_api_access(spec, mount["name"].text())),
-                _ => {
-                    value != false
-                        && value != ""
-                        && value != "Default"
-                        && value["type"] != "Unconfined"
-                        && *value != serde_json::json!({})
-                }
-            };
-            found.extend(asks_for_something.then(|| format!("{path}.{field}")));
-        }
+/// A sysctl's name may be written with slashes, and then its dots are part of a name, as in a link's.
+pub fn dotted(name: &str) -> String {
+    let swap = |character| match character {
+        '/' => '.',
+        '.' => '/',
+        other => other,
+    };
+    if name.chars().find(|it| ['.', '/'].contains(it)) == Some('/') {
+        name.chars().map(swap).collect()
+    } else {
+        name.into()
     }
-    found
+}
+
+fn check_sysctl(name: &str, spec: &Value, machine: &Machine) -> Result<(), String> {
+    let allows = |pattern: &String| pattern.strip_suffix('*').map_or(pattern == name, |stem| name.starts_with(stem));
+    match NAMESPACED_SYSCTLS.iter().find(|(beginning, _)| name.starts_with(beginning)) {
+        None => Err("would change the whole machine".into()),
+        Some((_, field)) if spec[field].flag() => Err(format!("cannot be set together with spec.{field}")),
+        _ if SAFE_SYSCTLS.contains(&name) || machine.allowed_sysctls.iter().any(allows) => Ok(()),
+        _ => Err("is not allowlisted; start the node with --allowed-unsafe-sysctls".into()),
+    }
+}
+
+impl Pod {
+    /// What the machine has against the pod, whatever else runs on it.
+    pub fn check_against(&self, machine: &Machine) -> Result<(), Rejection> {
+        let spec = self.object.value().unset("spec");
+        if let Some(system) = spec["os"]["name"].as_str().filter(|name| *name != "linux") {
+            let message = format!("spec.os.name is {system}, and this node runs linux");
+            return Err(Rejection { reason: "PodOSNotSupported".into(), message });
+        }
+        for (position, sysctl) in spec["securityContext"]["sysctls"].items().iter().enumerate() {
+            check_sysctl(&dotted(sysctl["name"].text()), &spec, machine).map_err(|why| Rejection {
+                reason: "SysctlForbidden".into(),
+                message: format!(
+                    "forbidden sysctl in spec.securityContext.sysctls[{position}]: {} {why}",
+                    sysctl["name"]
+                ),
+            })?;
+        }
+        Ok(())
+    }
 }

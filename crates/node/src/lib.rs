@@ -1,12 +1,21 @@
 //! The agent that runs a node's pods. It sees the cluster only through a `Client`, and containers only through a
 //! `Runtime`. Each pod has one worker, which carries out what `berth_lifecycle` decides.
 
+mod admission;
+mod checks;
+mod chores;
+mod effects;
 mod fan_out;
 mod heartbeat;
+mod images;
 mod logs;
 mod machine;
 mod pods;
+mod pressure;
 mod records;
+mod roster;
+mod services;
+mod site;
 mod worker;
 
 use std::sync::Arc;
@@ -51,6 +60,13 @@ impl Agent {
     }
 
     async fn run_on(self: Arc<Self>, node: Updates, pods: Updates) {
-        tokio::join!(heartbeat::run(&self, node), pods::run(&self, pods));
+        let site = site::Site::new(self);
+        let tend_machine = async {
+            if !site.machine.is_simulated {
+                Box::pin(async { tokio::join!(site.services.follow(site.client.as_ref()), pressure::run(&site)) })
+                    .await;
+            }
+        };
+        tokio::join!(tend_machine, heartbeat::run(&site, node), pods::run(&site, pods));
     }
 }

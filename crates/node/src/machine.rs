@@ -1,10 +1,10 @@
 //! What a machine is and has.
 
 use std::net::{IpAddr, Ipv4Addr};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use berth_api::{ZONE_LABEL, check_subdomain};
-use berth_lifecycle::{Machine, Resolver};
+use berth_lifecycle::{Gauge, Machine, Resolver, Thresholds};
 use serde_json::{Value, json};
 
 pub const SIMULATED_LABEL: &str = "berth.dev/simulated";
@@ -30,11 +30,14 @@ pub fn this_machine(name: &str, disk: &Path) -> Machine {
         name: name.into(),
         address: host_addresses().first().copied().unwrap_or(Ipv4Addr::LOCALHOST.into()),
         agent_port: None,
-        resolver: Resolver::default(),
+        resolver: resolver(&std::fs::read_to_string("/etc/resolv.conf").unwrap_or_default()),
         name_server: None,
         cpu_millis: std::thread::available_parallelism().map_or(1, usize::from) as i64 * 1000,
         memory_bytes: memory.totalram as i64 * i64::from(memory.mem_unit),
         storage_bytes: rustix::fs::statvfs(disk).map_or(0, |disk| (disk.f_blocks * disk.f_frsize) as i64),
+        disk: disk.into(),
+        thresholds: Thresholds::default(),
+        allowed_sysctls: Vec::new(),
         labels: Vec::new(),
         system: system_info(),
         is_simulated: false,
@@ -55,6 +58,9 @@ pub fn simulated_machine(number: u16, zones: u16) -> Machine {
         cpu_millis: 32_000,
         memory_bytes: 128 << 30,
         storage_bytes: 1 << 40,
+        disk: PathBuf::new(),
+        thresholds: Thresholds::default(),
+        allowed_sysctls: Vec::new(),
         labels: vec![(SIMULATED_LABEL.into(), "true".into()), (ZONE_LABEL.into(), format!("zone-{zone}"))],
         system: json!({
             "architecture": berth_api::architecture(),
@@ -77,4 +83,46 @@ fn system_info() -> Value {
         "machineID": read("/etc/machine-id"),
         "bootID": read("/proc/sys/kernel/random/boot_id"),
     })
+}
+
+/// Reads the text of a `resolv.conf`.
+fn resolver(text: &str) -> Resolver {
+    let mut resolver = Resolver::default();
+    for line in text.lines() {
+        let mut words = line.split(['#', ';']).next().unwrap_or_default().split_whitespace();
+        match words.next() {
+            Some("nameserver") => resolver.servers.extend(words.next().map(str::to_owned)),
+            Some("search" | "domain") => {
+                let domains = words.map(|domain| domain.trim_end_matches('.')).filter(|domain| !domain.is_empty());
+                resolver.searches = domains.map(str::to_owned).collect();
+            }
+            Some("options") => resolver.options.extend(words.map(str::to_owned)),
+            _ => {}
+        }
+    }
+    resolver
+}
+
+pub(crate) struct Reading {
+    pub available: u64,
+    pub capacity: u64,
+}
+
+/// `None` if the machine does not say.
+pub(crate) fn read(gauge: Gauge, machine: &Machine) -> Option<Reading> {
+    let (text, disk) = (|path| std::fs::read_to_string(path).ok(), || rustix::fs::statvfs(&machine.disk).ok());
+    let (available, capacity) = match gauge {
+        Gauge::Memory => {
+            let info = text("/proc/meminfo")?;
+            let kibibytes: u64 = info.split_once("MemAvailable:")?.1.split_whitespace().next()?.parse().ok()?;
+            (kibibytes << 10, machine.memory_bytes.unsigned_abs())
+        }
+        Gauge::Disk => disk().map(|disk| (disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize))?,
+        Gauge::Inodes => disk().map(|disk| (disk.f_ffree, disk.f_files))?,
+        Gauge::Processes => {
+            let most: u64 = text("/proc/sys/kernel/pid_max")?.trim().parse().ok()?;
+            (most.saturating_sub(text("/proc/loadavg")?.split(['/', ' ']).nth(4)?.parse().ok()?), most)
+        }
+    };
+    Some(Reading { available, capacity })
 }

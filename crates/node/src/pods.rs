@@ -1,52 +1,41 @@
 //! Follows the pods that are bound to this node, and gives each its worker.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use berth_api::{Object, Update};
+use berth_api::Update;
 use futures_util::StreamExt;
-use smol_str::SmolStr;
-use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::{Agent, Updates, worker};
+use crate::Updates;
+use crate::site::Site;
+use crate::worker::{self, Worker};
 
-struct Pods<'a> {
-    agent: &'a Arc<Agent>,
-    /// Dropping a sender tells its worker that the pod is gone.
-    senders: BTreeMap<SmolStr, watch::Sender<Arc<Object>>>,
-    workers: JoinSet<()>,
-}
-
-pub async fn run(agent: &Arc<Agent>, mut updates: Updates) {
-    let mut pods = Pods { agent, senders: BTreeMap::new(), workers: JoinSet::new() };
-    let mut leftovers: BTreeSet<_> = agent.records.uids().into_iter().chain(agent.runtime.pods()).collect();
+pub async fn run(site: &Arc<Site>, mut updates: Updates) {
+    let with_volumes = site.volumes.iter().flat_map(|volumes| volumes.pods());
+    let mut leftovers: BTreeSet<_> =
+        site.records.uids().into_iter().chain(site.runtime.pods()).chain(with_volumes).collect();
+    let mut workers = JoinSet::new();
     while let Some(update) = updates.next().await {
-        match update {
-            Update::Put(pod) => pods.put(pod),
-            Update::Removed(pod) => drop(pods.senders.remove(&pod.uid)),
-            Update::Reset(all) => {
-                let present: BTreeSet<_> = all.iter().map(|pod| pod.uid.clone()).collect();
-                pods.senders.retain(|uid, _| present.contains(uid));
-                all.into_iter().for_each(|pod| pods.put(pod));
-                for uid in std::mem::take(&mut leftovers).into_iter().filter(|uid| !present.contains(uid.as_str())) {
-                    let agent = agent.clone();
-                    pods.workers.spawn(async move { worker::forget(&agent, &uid).await });
-                }
+        let changed = match update {
+            Update::Put(pod) => vec![pod],
+            Update::Removed(pod) => {
+                site.roster.remove(&pod.uid);
+                Vec::new()
             }
-        }
-        while pods.workers.try_join_next().is_some() {}
-    }
-}
-
-impl Pods<'_> {
-    fn put(&mut self, pod: Arc<Object>) {
-        if let Some(sender) = self.senders.get(&pod.uid) {
-            sender.send_replace(pod);
-        } else {
-            let (sender, receiver) = watch::channel(pod.clone());
-            self.senders.insert(pod.uid.clone(), sender);
-            self.workers.spawn(worker::run(self.agent.clone(), receiver));
-        }
+            Update::Reset(all) => {
+                let present: BTreeSet<_> = all.iter().map(|pod| pod.uid.as_str()).collect();
+                site.roster.retain(|uid| present.contains(uid));
+                for uid in std::mem::take(&mut leftovers).into_iter().filter(|uid| !present.contains(uid.as_str())) {
+                    let site = site.clone();
+                    workers.spawn(async move { worker::forget(&site, &uid).await });
+                }
+                all
+            }
+        };
+        // Every pod that already runs has its claim back before any new one is admitted.
+        let new: Vec<_> = changed.into_iter().filter_map(|pod| Worker::new(site, site.roster.put(pod)?)).collect();
+        new.into_iter().for_each(|worker| drop(workers.spawn(worker.run())));
+        while workers.try_join_next().is_some() {}
     }
 }

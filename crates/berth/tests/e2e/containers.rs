@@ -108,7 +108,12 @@ fn a_failure_to_start_names_the_cause_and_the_field() {
         ),
         ("greedy", json!({"resources": limit("32Mi"), "args": ["--allocate=200"]}), "OOMKilled", "limit of 32Mi"),
         ("typo", json!({"command": ["/nope"]}), "StartError", "change spec.containers[0].command"),
-        ("absent", json!({"image": "example.test/none:1"}), "Failed", "spec.containers[0].image"),
+        (
+            "absent",
+            json!({"image": "example.test/none:1", "imagePullPolicy": "Never"}),
+            "ErrImageNeverPull",
+            "spec.containers[0].imagePullPolicy",
+        ),
         (
             "unset",
             json!({"envFrom": [{"configMapRef": {"name": "late"}}]}),

@@ -43,8 +43,11 @@ struct Run {
 
 impl Pod {
     fn begin(&mut self, id: ContainerId, started: Started) {
-        let is_init = self.script.init_containers.iter().any(|name| *name == id.name);
-        let (millis, code) = if is_init { (Some(0), 0) } else { (self.script.run_millis, self.script.exit_code) };
+        let (script, is_among) = (&self.script, |names: &[String]| names.iter().any(|name| *name == id.name));
+        let (millis, code) = match is_among(&script.init_containers) {
+            true => (Some(0), 0),
+            false => (script.run_millis.filter(|_| is_among(&script.main_containers)), script.exit_code),
+        };
         let exit = millis.map(|millis| Exit { at: started.at.plus_millis(millis), code, fault: None });
         self.runs.insert(id, Run { started, exit: watch::Sender::new(exit) });
     }
@@ -72,7 +75,10 @@ impl Simulated {
         let (uid, status) = (pod["metadata"]["uid"].text(), &pod["status"]);
         let (script, address) = (Script::of(pod).unwrap_or_default(), status["podIP"].text().parse().ok());
         let mut adopted = Pod { script, ready_at: Time::default(), address, runs: BTreeMap::new() };
-        for shown in ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|list| status[list].items()) {
+        for shown in ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"]
+            .into_iter()
+            .flat_map(|list| status[list].items())
+        {
             if let Some(at) = Time::of(&shown["state"]["running"]["startedAt"]) {
                 let run = shown["restartCount"].int() as u32;
                 let id = ContainerId { pod_uid: uid.into(), name: shown["name"].text().into(), run };

@@ -16,12 +16,18 @@ pub struct Script {
     pub ignores_sigterm: bool,
     /// These succeed at once, whatever the rest says.
     pub init_containers: Vec<String>,
+    /// Only these heed `run_millis`. Sidecars and ephemeral containers run until they are stopped.
+    pub main_containers: Vec<String>,
 }
 
 impl Script {
     pub fn of(pod: &Value) -> Result<Self, String> {
-        let init_containers = pod["spec"]["initContainers"].items().iter().map(|it| it["name"].text().into()).collect();
-        let mut script = Self { init_containers, ..Self::default() };
+        let names = |list: &str| {
+            let containers = pod["spec"][list].items().iter().filter(|it| it["restartPolicy"] != "Always");
+            containers.map(|it| it["name"].text().into()).collect()
+        };
+        let mut script =
+            Self { init_containers: names("initContainers"), main_containers: names("containers"), ..Self::default() };
         for (key, value) in pod["metadata"]["annotations"].entries() {
             if let Some(name) = key.strip_prefix(PREFIX) {
                 script.set(name, value.text()).map_err(|why| format!("metadata.annotations[{key}] {why}"))?;

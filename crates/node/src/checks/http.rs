@@ -1,0 +1,81 @@
+//! The `httpGet` of a probe or a hook.
+
+use std::pin::pin;
+
+use berth_lifecycle::HttpGet;
+use bytes::Bytes;
+use futures_util::future::{Either, select};
+use http_body_util::{BodyExt, Empty, Limited};
+use hyper::header::{ACCEPT, CONNECTION, HOST, LOCATION, USER_AGENT};
+use hyper::http::response::Parts;
+use hyper::{Request, Uri};
+use hyper_util::rt::TokioIo;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::{authority, connect, tls};
+
+const MAX_REDIRECTS: usize = 10;
+/// Some of the body is read, because servers complain of a client that hangs up on them.
+const MAX_BODY_BYTES: usize = 10 << 10;
+const NOT_IN_PATHS: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
+
+/// Follows redirects that stay on the host.
+pub async fn status_of(mut get: HttpGet, agent: &str) -> Result<u16, String> {
+    for _ in 0..MAX_REDIRECTS {
+        let head = send(&get, agent).await?;
+        let location = head.headers.get(LOCATION).filter(|_| head.status.is_redirection());
+        match location.and_then(|location| redirected(&get, location.to_str().ok()?)) {
+            Some(next) => get = next,
+            None => return Ok(head.status.as_u16()),
+        }
+    }
+    Err(format!("stopped after {MAX_REDIRECTS} redirects"))
+}
+
+fn redirected(get: &HttpGet, location: &str) -> Option<HttpGet> {
+    if location.starts_with("http://") || location.starts_with("https://") {
+        let uri = location.parse::<Uri>().ok().filter(|uri| uri.host() == Some(get.host.as_str()))?;
+        let is_secure = uri.scheme_str() == Some("https");
+        let port = uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
+        return Some(HttpGet { is_secure, port, path: uri.path_and_query()?.to_string(), ..get.clone() });
+    }
+    let folder = get.path.split('?').next()?.rsplit_once('/').map_or("", |(folder, _)| folder);
+    let path = if location.starts_with('/') { location.into() } else { format!("{folder}/{location}") };
+    (!location.starts_with("//")).then(|| HttpGet { path, ..get.clone() })
+}
+
+async fn send(get: &HttpGet, agent: &str) -> Result<Parts, String> {
+    let (authority, path) = (authority(&get.host, get.port), get.path.strip_prefix('/').unwrap_or(&get.path));
+    let failed =
+        |why: String| format!("Get \"http{}://{authority}/{path}\": {why}", if get.is_secure { "s" } else { "" });
+    let mut request = Request::get(format!("/{}", utf8_percent_encode(path, NOT_IN_PATHS)));
+    for (name, value) in [(HOST, authority.as_str()), (USER_AGENT, agent), (ACCEPT, "*/*"), (CONNECTION, "close")] {
+        if !get.headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(name.as_str())) {
+            request = request.header(name, value);
+        }
+    }
+    let own = get.headers.iter().filter(|(_, value)| !value.is_empty());
+    let request = own.fold(request, |request, (name, value)| request.header(name, value));
+    let request = request.body(Empty::new()).map_err(|error| failed(error.to_string()))?;
+    let stream = connect(&get.host, get.port).await.map_err(failed)?;
+    let head = match get.is_secure {
+        true => exchange(tls::secure(stream, &get.host).await.map_err(failed)?, request).await,
+        false => exchange(stream, request).await,
+    };
+    head.map_err(|error| failed(error.to_string()))
+}
+
+async fn exchange(stream: impl AsyncRead + AsyncWrite + Unpin, request: Request<Empty<Bytes>>) -> hyper::Result<Parts> {
+    let mut settings = hyper::client::conn::http1::Builder::new();
+    let (mut sender, connection) = settings.title_case_headers(true).handshake(TokioIo::new(stream)).await?;
+    let answer = pin!(async move {
+        let (head, body) = sender.send_request(request).await?.into_parts();
+        Limited::new(body, MAX_BODY_BYTES).collect().await.ok();
+        Ok(head)
+    });
+    match select(answer, Box::pin(connection)).await {
+        Either::Left((head, _)) => head,
+        Either::Right((_, answer)) => answer.await,
+    }
+}
