@@ -127,8 +127,11 @@ fn start_driver(
     let (node_grace, pem, signer) =
         (settings.node_grace, authority.certificate_pem().to_owned(), registry.signer().cloned());
     let deciders = move || {
-        let mut deciders =
-            berth_controllers::all(berth_controllers::Settings { node_grace, authority_pem: pem.clone() });
+        let mut deciders = berth_controllers::all(berth_controllers::Settings {
+            node_grace,
+            authority_pem: pem.clone(),
+            usage: Arc::new(berth_controllers::NoUsage),
+        });
         if let Some(signer) = &signer {
             deciders.extend(berth_controllers::issuers(signer.clone(), pem.clone()));
         }

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use berth_api::resource::{BUDGETS, DEFINITIONS, DEPLOYMENTS, PODS, REPLICA_SETS};
 use berth_api::{Condition, JsonExt, Key, Notice, Object, Owner, Write};
 use berth_view::{Budget, Context, Decider, Decision, Delta, Pod, View};
-use serde_json::{Map, Value};
+use serde_json::Map;
 use smol_str::SmolStr;
+
+use crate::scale::Scale;
 
 /// How long an eviction's reservation lasts if its pod is not deleted after all.
 const RESERVATION_SECONDS: i64 = 120;
@@ -168,9 +170,5 @@ fn workload_size<'a>(view: &'a View, budget: &Key, owner: &Owner) -> Option<(&'a
     {
         workload = find(DEPLOYMENTS, parent).unwrap_or(workload);
     }
-    let definition = view.get(&Key::new(DEFINITIONS, "", resource.clone())).map_or(Value::Null, |it| it.value());
-    let stored = definition["spec"]["versions"].items().iter().find(|version| version["storage"].flag());
-    let path = stored.map_or(".spec.replicas", |version| version["subresources"]["scale"]["specReplicasPath"].text());
-    let size = workload.value().pointer(&path.replace('.', "/")).map_or(0, JsonExt::int);
-    Some((&workload.uid, size.clamp(0, i32::MAX.into())))
+    Some((&workload.uid, Scale::of(view, workload).size))
 }

@@ -52,7 +52,7 @@ impl Selectors {
     }
 }
 
-fn selector_of(object: &Object) -> Option<Selector> {
+pub fn selector_of(object: &Object) -> Option<Selector> {
     let selector = &object.value()["spec"]["selector"];
     if object.key.resource == REPLICATION_CONTROLLERS {
         Labels::deserialize(selector).ok().map(|labels| Selector::exactly(&labels))
@@ -74,16 +74,19 @@ pub fn controlled_by<'a>(
 
 /// The adoptions and releases that must happen before `owner` can count its objects, if any.
 pub fn settle(view: &View, owner: &Object, selector: &Selector, resource: &str) -> Option<Decision> {
+    settle_by(view, owner, resource, |object| selector.matches(&object.labels))
+}
+
+/// Like `settle`, for an owner that asks for more than labels.
+pub fn settle_by(view: &View, owner: &Object, resource: &str, belongs: impl Fn(&Object) -> bool) -> Option<Decision> {
     if owner.is_deleting() {
         return None;
     }
     let others =
         |object: &Object| object.owners.iter().filter(|other| other.uid != owner.uid).cloned().collect::<Vec<_>>();
-    let strays = view
-        .strays(resource, &owner.key.namespace)
-        .filter(|stray| !stray.is_deleting() && selector.matches(&stray.labels));
+    let strays = view.strays(resource, &owner.key.namespace).filter(|stray| !stray.is_deleting() && belongs(stray));
     let adoptions = strays.map(|stray| set_owners(stray, [others(stray), vec![owner.as_controller()]].concat()));
-    let leavers = controlled_by(view, owner, resource).filter(|object| !selector.matches(&object.labels));
+    let leavers = controlled_by(view, owner, resource).filter(|object| !belongs(object));
     let decision: Decision =
         adoptions.chain(leavers.map(|object| set_owners(object, others(object)))).take(MAX_WRITES).collect();
     (!decision.steps.is_empty()).then_some(decision)

@@ -12,17 +12,21 @@ mod namespace;
 mod namespace_defaults;
 mod network;
 mod nodes;
+mod pods;
 mod replicas;
+mod scale;
 mod storage;
 mod victims;
 mod workloads;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use berth_api::resource::{REPLICA_SETS, REPLICATION_CONTROLLERS};
 use berth_view::Decider;
 
 pub use access::issuers;
+pub use workloads::usage::{ContainerUsage, NoUsage, PodUsage, Sample};
 
 /// The most writes in one decision. The rest follow in the next.
 const MAX_WRITES: usize = 500;
@@ -32,6 +36,8 @@ pub struct Settings {
     pub node_grace: Duration,
     /// The cluster's CA certificate, published in every namespace.
     pub authority_pem: String,
+    /// What autoscalers go by.
+    pub usage: Arc<dyn PodUsage>,
 }
 
 pub fn all(settings: Settings) -> Vec<Box<dyn Decider>> {
@@ -53,7 +59,7 @@ pub fn all(settings: Settings) -> Vec<Box<dyn Decider>> {
         joining::all(),
         network::all(),
         storage::all(),
-        workloads::all(),
+        workloads::all(settings.usage),
     ]
     .into_iter()
     .flatten()

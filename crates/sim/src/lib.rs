@@ -1,6 +1,7 @@
 //! The real registry, driver, scheduler, controllers and node agents on one thread and a virtual clock, under faults.
 //! Everything follows from a seed. `docs/simulator.md` is the manual.
 
+mod demand;
 mod faults;
 mod host;
 mod invariants;

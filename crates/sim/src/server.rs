@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc::unbounded_channel;
 
 use crate::Fault;
+use crate::demand::Meter;
 use crate::invariants::Watched;
 use crate::link::Link;
 use crate::process::Process;
@@ -36,7 +37,7 @@ pub fn start(stage: Arc<Stage>, node_grace: Duration) -> Address {
             let server = latest.lock().clone();
             // Writes that are in flight at a crash must not reach the next server.
             let own = Arc::new(Mutex::new(server.clone()));
-            server.process.run(&stage, drive(stage.clone(), own, deciders(node_grace))).await;
+            server.process.run(&stage, drive(stage.clone(), own, deciders(&stage, node_grace))).await;
             *latest.lock() = Server::new(&stage);
         }
     });
@@ -44,8 +45,10 @@ pub fn start(stage: Arc<Stage>, node_grace: Duration) -> Address {
 }
 
 /// The list that `berth up` runs, so a new controller is simulated without a change here.
-fn deciders(node_grace: Duration) -> Vec<Box<dyn Decider>> {
-    let mut deciders = berth_controllers::all(berth_controllers::Settings { node_grace, authority_pem: "none".into() });
+fn deciders(stage: &Arc<Stage>, node_grace: Duration) -> Vec<Box<dyn Decider>> {
+    let usage = Arc::new(Meter(stage.clone()));
+    let mut deciders =
+        berth_controllers::all(berth_controllers::Settings { node_grace, authority_pem: "none".into(), usage });
     deciders.push(Box::new(berth_scheduler::Scheduler::default()));
     deciders
 }

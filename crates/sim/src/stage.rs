@@ -10,6 +10,7 @@ use berth_store::Store;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use crate::demand::Demand;
 use crate::invariants::Monitor;
 use crate::timeline::Entry;
 use crate::{Fault, Setup, Timeline, Verdict, Weather, ensure};
@@ -24,6 +25,7 @@ pub struct Stage {
     pub store: Store,
     pub dice: Mutex<fastrand::Rng>,
     pub weather: Mutex<Weather>,
+    pub demand: Mutex<Demand>,
     pub timeline: Mutex<Timeline>,
     pub monitor: Mutex<Monitor>,
     /// The last that was tried, whether or not it changed anything. Heartbeats do not count.
@@ -44,6 +46,7 @@ impl Stage {
             store: Store::in_memory(),
             dice: Mutex::new(fastrand::Rng::with_seed(setup.seed)),
             weather: Mutex::default(),
+            demand: Mutex::default(),
             timeline: Mutex::new(Timeline::new(start)),
             monitor: Mutex::default(),
             last_write: Mutex::default(),

@@ -90,6 +90,12 @@ impl World {
         *self.stage.weather.lock() = weather;
     }
 
+    /// From now on the pods with this `app` label use that many millicores between them.
+    pub fn set_demand(&self, app: &str, cpu_millis: u64) {
+        self.note(format!("{app} needs {cpu_millis}m"));
+        self.stage.demand.lock().insert(app.into(), cpu_millis);
+    }
+
     /// Starts an agent. Pods that were loaded as running on its node go on running.
     pub fn add_node(&mut self, machine: Machine) {
         let host = Host::new(self.stage.clone(), machine);

@@ -35,9 +35,11 @@ impl Rollout<'_> {
         } else if !is_split || self.sets().any(|set| set.size > 0 && set.sized_for() != Some(self.replicas)) {
             let total = self.replicas + if is_split { self.max_surge } else { 0 };
             let largest = (0..sizes.len()).max_by_key(|index| sizes[*index]);
-            sizes.iter_mut().for_each(|size| *size = size.saturating_mul(total) / current.max(1));
+            sizes
+                .iter_mut()
+                .for_each(|size| *size = size.saturating_mul(total).saturating_add(current / 2) / current.max(1));
             let rounded_away = total - sizes.iter().sum::<i64>();
-            largest.into_iter().for_each(|index| sizes[index] += rounded_away);
+            largest.into_iter().for_each(|index| sizes[index] = (sizes[index] + rounded_away).max(0));
         }
         let new = self.new.as_ref().and_then(|_| sizes.pop());
         Sizes { old: sizes, new }

@@ -1,7 +1,31 @@
 //! StatefulSets, DaemonSets, Jobs, CronJobs and autoscalers.
 
-use berth_view::Decider;
+mod autoscaler;
+mod cron_job;
+mod daemon_set;
+mod history;
+mod job;
+mod refusal;
+mod stateful_set;
+pub mod usage;
 
-pub fn all() -> Vec<Box<dyn Decider>> {
-    Vec::new()
+use std::sync::Arc;
+
+use berth_view::{Decider, Delta, Pod};
+
+pub fn all(usage: Arc<dyn usage::PodUsage>) -> Vec<Box<dyn Decider>> {
+    vec![
+        Box::new(autoscaler::Autoscalers::new(usage)),
+        Box::new(cron_job::CronJobs::default()),
+        Box::new(daemon_set::DaemonSets::default()),
+        Box::new(job::Expiry),
+        Box::new(job::Jobs::default()),
+        Box::new(stateful_set::StatefulSets::default()),
+    ]
+}
+
+/// Whether a pod changed in a way that bears on the set that it belongs to.
+fn matters_to_set(delta: &Delta) -> bool {
+    let seen = |pod: &Arc<Pod>| (pod.shape.clone(), pod.is_finished(), pod.is_deleting(), pod.ready_since);
+    delta.pod.before.as_ref().map(seen) != delta.pod.after.as_ref().map(seen)
 }

@@ -98,17 +98,13 @@ fn a_drain_keeps_to_the_budget_and_leaves_daemon_and_mirror_pods() {
     let (cluster, node) = two_nodes();
     deploy(&cluster, &node, "web", 4, json!({"start-after": "200ms"}));
     protect(&cluster, "web", json!({"maxUnavailable": 1}));
-    let set = cluster.ok("POST", "/apis/apps/v1/namespaces/default/daemonsets", &{
-        let mut set = workload("daemon", 0, spec(json!({}), json!({"nodeName": node})));
-        set["spec"].unset("replicas");
-        set
-    });
-    let [mut daemon, mut mirror] =
-        ["daemon", "mirror"].map(|name| pod(name, spec(json!({}), json!({"nodeName": node}))));
-    let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "daemon", "uid": set["metadata"]["uid"], "controller": true});
-    daemon["metadata"].set("ownerReferences", json!([owner]));
+    let mut set = workload("daemon", 0, plain_spec());
+    set["spec"].unset("replicas");
+    cluster.create("/apis/apps/v1/namespaces/default/daemonsets", set);
+    cluster.homes("daemon", 2);
+    let mut mirror = pod("mirror", spec(json!({}), json!({"nodeName": node})));
     mirror["metadata"].set("annotations", json!({"kubernetes.io/config.mirror": "hash"}));
-    [daemon, mirror].into_iter().for_each(|pod| drop(cluster.create(PODS, pod)));
+    cluster.create(PODS, mirror);
 
     let drain = || {
         let report = Drain::start(&cluster, &node).ends_with(0);

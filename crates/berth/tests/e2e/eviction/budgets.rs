@@ -21,6 +21,10 @@ fn guarded(cluster: &Cluster, count: usize, owner: Option<&Value>, limits: Value
         cluster.create(PODS, pod);
         cluster.mark_ready(&name);
     }
+    guard(cluster, count, limits)
+}
+
+fn guard(cluster: &Cluster, count: usize, limits: Value) -> (String, Value) {
     let path = cluster.create(BUDGETS, budget("web", "web", limits));
     let status = cluster.wait(&path, "is counted", |it| it["status"]["currentHealthy"] == count)["status"].take();
     (path, status)
@@ -70,8 +74,12 @@ fn an_unready_pod_goes_by_the_policy() {
 #[test]
 fn percentages_follow_the_size_of_a_stateful_set() {
     let (cluster, sets) = (with_node(), "/apis/apps/v1/namespaces/default/statefulsets");
-    let set = cluster.ok("POST", sets, &workload("web", 3, plain_spec()));
-    let (path, status) = guarded(&cluster, 3, Some(&set), json!({"minAvailable": "50%"}));
+    cluster.create(sets, workload("web", 3, plain_spec()));
+    for ordinal in 0..3 {
+        cluster.homes("web", ordinal + 1);
+        cluster.mark_ready(&format!("web-{ordinal}"));
+    }
+    let (path, status) = guard(&cluster, 3, json!({"minAvailable": "50%"}));
     assert_eq!([&status["expectedPods"], &status["desiredHealthy"], &status["disruptionsAllowed"]], [3, 2, 1]);
     cluster.patch(&format!("{sets}/web"), json!({"spec": {"replicas": 7}}));
     cluster.wait(&path, "needs four", |it| it["status"]["desiredHealthy"] == 4);

@@ -33,7 +33,11 @@ fn pod(name: &str, created: i64, status: Value) -> Arc<Object> {
 
 impl Bench {
     fn new(controller: &str, objects: impl IntoIterator<Item = Arc<Object>>) -> Self {
-        let settings = Settings { node_grace: Duration::from_secs(1000), authority_pem: String::new() };
+        let settings = Settings {
+            node_grace: Duration::from_secs(1000),
+            authority_pem: String::new(),
+            usage: Arc::new(berth_controllers::NoUsage),
+        };
         let deciders = berth_controllers::all(settings).into_iter().filter(|it| it.name() == controller).collect();
         Self(Driver::new(View::new(Kinds::built_in(), 1, objects.into_iter().collect()), deciders, 0))
     }
