@@ -14,6 +14,7 @@ use berth_server::{Authority, Gateway, Keys, ProxyIdentity, Server};
 use tokio::net::TcpSocket;
 
 use crate::data_dir::DataDir;
+use crate::engine::Engine;
 use crate::output::note;
 use crate::servers::{AUTHORITY_FILE, Candidacy, PROXY_FILE, Storage, TOKEN_KEY_FILE, Vault};
 use crate::{node, simulated};
@@ -25,6 +26,7 @@ pub struct Settings {
     pub listen: String,
     pub storage: Storage,
     pub with_node: bool,
+    pub engine: Engine,
     pub simulated: simulated::Nodes,
     pub node_grace: Duration,
     pub audit_log: Option<PathBuf>,
@@ -153,6 +155,7 @@ async fn start_node(
     }
     let settings = node::Settings {
         name: node::name(data, None)?,
+        engine: settings.engine.clone(),
         labels: Vec::new(),
         heartbeat_interval: settings.heartbeat_interval(),
         local_api: Some(api),

@@ -15,10 +15,11 @@ pub const VARIABLE: &str = "BERTH_DATA_DIR";
 
 /// An empty file that says the folder is berth's, so that berth never removes or overwrites somebody's own files.
 const MARKER: &str = "berth-data";
-const OWN_NAMES: [&str; 9] = [
+const OWN_NAMES: [&str; 10] = [
     "authority.pem",
     "front-proxy.pem",
     "containers",
+    "cri",
     "images",
     "kubeconfig",
     "lock",
@@ -103,6 +104,10 @@ impl DataDir {
 
     pub fn containers(&self) -> PathBuf {
         self.0.join("containers")
+    }
+
+    pub fn cri(&self) -> PathBuf {
+        self.0.join("cri")
     }
 
     pub fn pod_records(&self) -> PathBuf {

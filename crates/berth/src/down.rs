@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use berth_node::Records;
-use berth_runtime::BuiltIn;
+use berth_runtime::{BuiltIn, Cri};
 use berth_volume::Volumes;
 use rustix::process::{Signal, kill_process};
 
@@ -56,7 +56,9 @@ pub fn stop_containers(data: &DataDir, gracefully: bool) -> Result<()> {
     let patience = |uid: &str| {
         if gracefully { records.kill_time(uid).map_or(Duration::MAX, |time| time.since(now)) } else { Duration::ZERO }
     };
-    let stopped = runtime.block_on(BuiltIn::tear_down(&data.containers(), patience));
+    let stopped =
+        runtime.block_on(Cri::tear_down(&data.cri(), crate::real_clock(), patience)).map_err(|why| anyhow!(why));
+    let stopped = stopped.and(runtime.block_on(BuiltIn::tear_down(&data.containers(), patience)).map_err(Into::into));
     // Even so, or whoever removes the data folder would delete through them.
     let unmounted = Volumes::tear_down(&data.path().join("volumes"));
     stopped.context("cannot stop the containers").and(unmounted.context("cannot unmount the volumes"))

@@ -7,6 +7,7 @@ mod data_dir;
 mod down;
 mod drain;
 mod duration;
+mod engine;
 mod hello;
 mod image;
 mod manifests;

@@ -6,15 +6,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use berth_api::Client;
-use berth_network::Bridge;
 use berth_node::{Agent, Records};
 use berth_runtime::BuiltIn;
 use berth_volume::Volumes;
 
 use crate::data_dir::DataDir;
+use crate::engine::Engine;
 
 pub struct Settings {
     pub name: String,
+    pub engine: Engine,
     pub labels: Vec<(String, String)>,
     pub heartbeat_interval: Duration,
     /// Where the API listens, if that is in this process.
@@ -47,8 +48,7 @@ pub async fn start(data: &DataDir, client: Arc<dyn Client>, settings: Settings) 
     }
     let clock = crate::real_clock();
     let owner = BuiltIn::claim(&data.containers()).context("cannot create the folder for containers")?;
-    let bridge = Arc::new(Bridge::open(&owner).await.map_err(|error| Unprivileged::Confined(error.to_string()))?);
-    let runtime = Arc::new(BuiltIn::open(data.containers(), data.images(), bridge, clock.clone()));
+    let (runtime, _bridge) = settings.engine.open(data, &owner).await?;
     let mut machine = berth_node::this_machine(&settings.name, data.path());
     machine.labels.extend(settings.labels);
     machine.agent_port = settings.agent_port;

@@ -16,7 +16,13 @@ use crate::output::note;
 #[derive(Clone, Copy, clap::Args)]
 pub struct Nodes {
     /// Instead of this machine, use N nodes on which pods only pretend to run
-    #[arg(long = "simulated-nodes", value_name = "N", default_value_t = 0, hide_default_value = true)]
+    #[arg(
+        long = "simulated-nodes",
+        value_name = "N",
+        conflicts_with = "cri",
+        default_value_t = 0,
+        hide_default_value = true
+    )]
     pub count: u16,
     /// Deal the simulated nodes to N zones
     #[arg(long, value_name = "N", default_value_t = 1, requires = "count", value_parser = value_parser!(u16).range(1..))]

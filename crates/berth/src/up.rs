@@ -13,6 +13,7 @@ use tokio::signal::unix::{self, SignalKind};
 
 use crate::cluster::{self, Cluster};
 use crate::data_dir::{self, DataDir, DataDirFlag};
+use crate::engine::Engine;
 use crate::output::{self, note, say};
 use crate::servers::Storage;
 use crate::{down, duration, manifests, progress, simulated};
@@ -32,8 +33,10 @@ pub struct Up {
     #[arg(long, value_name = "DIR")]
     manifests: Option<PathBuf>,
     /// Run the control plane only
-    #[arg(long)]
+    #[arg(long, conflicts_with = "cri")]
     no_node: bool,
+    #[command(flatten)]
+    engine: Engine,
     #[command(flatten)]
     simulated: simulated::Nodes,
     /// How long a node may stay silent
@@ -76,6 +79,7 @@ impl Up {
             listen,
             storage: self.storage.clone(),
             with_node: !self.no_node && self.simulated.count == 0,
+            engine: self.engine.clone(),
             simulated: self.simulated,
             audit_log: self.audit_log.clone(),
             node_grace: self.node_grace,

@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use own::OWN_IMAGE;
+pub use pull::{Login, logins_for};
 use reference::Reference;
 
 #[derive(Debug, thiserror::Error)]

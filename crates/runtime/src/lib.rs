@@ -1,9 +1,11 @@
-//! What a node needs from whatever runs its containers, the runtime that is built in, and one that pretends.
+//! What a node needs from whatever runs its containers, and three runtimes: built in, over CRI, and simulated.
 
 mod builtin;
 mod contract;
+mod cri;
 mod simulated;
 
 pub use builtin::{BuiltIn, SHIM_COMMAND, run_shim};
 pub use contract::{Exec, Pull, Runtime, StoredImage, Usage};
+pub use cri::Cri;
 pub use simulated::Simulated;

@@ -16,6 +16,7 @@ use serde_json::Value;
 use crate::digest::{self, Hashing};
 use crate::reference::Reference;
 use crate::{Error, Image, Images, invalid, layer, manifest};
+pub use credentials::Login;
 use repository::Repository;
 use sources::Source;
 
@@ -28,6 +29,11 @@ struct Pull<'a> {
     wanted: Reference,
     secrets: Vec<Vec<u8>>,
     is_cancelled: &'a AtomicBool,
+}
+
+/// The logins to try in turn for an image, from Docker configuration files.
+pub fn logins_for(name: &str, secrets: &[Vec<u8>]) -> Result<Vec<Login>, Error> {
+    Reference::parse(name).map(|wanted| credentials::logins(secrets, wanted.host(), &wanted.repository))
 }
 
 impl Images {

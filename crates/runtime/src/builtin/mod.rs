@@ -4,6 +4,7 @@ mod attach;
 pub(crate) mod cgroup;
 pub(crate) mod disk;
 pub(crate) mod etc;
+pub(crate) mod handlers;
 mod run_folder;
 pub(crate) mod sandbox;
 mod sealed;
@@ -33,6 +34,7 @@ use tokio::sync::{OnceCell, Semaphore};
 
 use crate::{Exec, Pull, Runtime, StoredImage, Usage};
 use cgroup::Cgroup;
+pub(crate) use run_folder::rotated;
 use run_folder::{Plan, RunFolder};
 use sandbox::PodFolder;
 use sealed::SealedExecutable;
@@ -45,6 +47,9 @@ pub const SHIM_COMMAND: &str = "shim";
 
 /// Bounds the threads and processes of a burst of starts.
 const MAX_STARTS_AT_ONCE: usize = 16;
+
+/// A log is rotated at this size, and one earlier file is kept.
+pub(crate) const MAX_LOG_BYTES: u64 = 10 << 20;
 
 /// What a container that is not privileged may not see, and may not change.
 pub(crate) const MASKED_PATHS: &str = "/proc/acpi /proc/asound /proc/interrupts /proc/kcore /proc/keys /proc/latency_stats \
@@ -69,7 +74,7 @@ pub(crate) fn node_fault<E: std::fmt::Display>(action: &str) -> impl Fn(E) -> Fa
     move |error| Fault::Node(format!("cannot {action}: {error}"))
 }
 
-fn subfolders(folder: &Path) -> Vec<PathBuf> {
+pub(crate) fn subfolders(folder: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()).collect()
 }
@@ -81,7 +86,7 @@ fn identity(root: &Path) -> String {
         .unwrap_or_default()
 }
 
-fn pod_uids(root: &Path) -> Vec<String> {
+pub(crate) fn pod_uids(root: &Path) -> Vec<String> {
     subfolders(root).iter().filter_map(|folder| Some(folder.file_name()?.to_str()?.to_owned())).collect()
 }
 
@@ -111,6 +116,11 @@ impl BuiltIn {
             starts,
             turns: Turns::default(),
         }
+    }
+
+    /// Whether any pod under `root` may still be running.
+    pub fn has_pods(root: &Path) -> bool {
+        pod_uids(root).iter().any(|uid| PodFolder::new(root, uid).live_address().is_some())
     }
 
     fn run_folder(&self, id: &ContainerId) -> RunFolder {
@@ -277,7 +287,7 @@ impl Runtime for BuiltIn {
     }
 }
 
-fn remove_tree(path: &Path) -> io::Result<()> {
+pub(crate) fn remove_tree(path: &Path) -> io::Result<()> {
     unless_missing(std::fs::remove_dir_all(path))
 }
 

@@ -65,8 +65,8 @@ pub async fn exec(folder: &RunFolder, exec: Exec, inputs: Inputs) -> Result<Outp
     }))
 }
 
-#[expect(unsafe_code, reason = "tokio has no safe way to watch a terminal")]
-fn register(end: OwnedFd, interest: Interest) -> Option<AsyncFd<OwnedFd>> {
+#[expect(unsafe_code, reason = "tokio has no safe way to watch a terminal or a process")]
+pub fn register(end: OwnedFd, interest: Interest) -> Option<AsyncFd<OwnedFd>> {
     // SAFETY: an `OwnedFd` stays open and the same for as long as it is owned.
     unsafe { AsyncFd::register_with_interest(end, interest) }.ok()
 }

@@ -72,14 +72,17 @@ pub fn import(cluster: &Cluster, archive: &[u8]) -> std::process::Command {
 
 /// `None` if the test must be skipped.
 pub fn shell_archive() -> Option<Vec<u8>> {
+    Some(oci_archive(SHELL_IMAGE, &[&shell_layer()?], &json!({"Cmd": ["sh"], "Env": ["PATH=/bin"]})))
+}
+
+pub fn shell_layer() -> Option<Vec<u8>> {
     require("busybox")?;
     let said = |arguments: &[&str]| Command::new("busybox").args(arguments).output().unwrap().stdout;
     let (program, applets) = (said(&["cat", "/proc/self/exe"]), String::from_utf8(said(&["--list"])).unwrap());
     let links: Vec<_> = applets.lines().filter(|name| *name != "busybox").map(|name| format!("bin/{name}")).collect();
     let files = [("bin/busybox", &program[..]), ("etc/passwd", b"root:x:0:0::/:/bin/sh\n"), ("tmp/.keep", b"")];
     let links = links.iter().map(|name| (name.as_str(), &b"->busybox"[..]));
-    let layer = tar(&files.into_iter().chain(links).collect::<Vec<_>>());
-    Some(oci_archive(SHELL_IMAGE, &[&layer], &json!({"Cmd": ["sh"], "Env": ["PATH=/bin"]})))
+    Some(tar(&files.into_iter().chain(links).collect::<Vec<_>>()))
 }
 
 impl Cluster {

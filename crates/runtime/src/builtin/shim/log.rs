@@ -7,12 +7,9 @@ use std::path::PathBuf;
 
 use berth_api::Time;
 
-use crate::builtin::run_folder::rotated;
+use crate::builtin::{MAX_LOG_BYTES, rotated};
 
 const CHUNK_BYTES: usize = 16 << 10;
-
-/// The log is rotated at this size, and one earlier file is kept.
-const MAX_FILE_BYTES: u64 = 10 << 20;
 
 pub struct Log {
     path: PathBuf,
@@ -26,7 +23,7 @@ impl Log {
     }
 
     fn append(&mut self, records: &[u8]) -> io::Result<()> {
-        if self.bytes >= MAX_FILE_BYTES {
+        if self.bytes >= MAX_LOG_BYTES {
             std::fs::rename(&self.path, rotated(&self.path)).ok();
             *self = Self::create(self.path.clone())?;
         }

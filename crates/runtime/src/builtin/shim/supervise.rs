@@ -17,11 +17,8 @@ use super::log::{Log, Stream};
 use super::{exit_code, fork};
 use crate::builtin::cgroup::Cgroup;
 use crate::builtin::run_folder::{EXEC, GREETING, KILL, NAMESPACE, Plan, RunFolder, STOP, TYPE, WATCH};
-use crate::builtin::wire;
+use crate::builtin::{handlers, wire};
 
-/// The kernel drops a signal to a process 1 that has no handler for it yet. So for this long after the start, the stop
-/// signal is held back until there is one; otherwise a pod deleted at once would sit out its whole grace period.
-const HANDLER_PATIENCE_MILLIS: i64 = 2000;
 const HANDLER_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 5_000_000 };
 
 #[derive(PartialEq)]
@@ -77,7 +74,7 @@ impl Supervisor {
             log,
             stop: Stop::Unasked,
             stop_signal: stop_signal(plan),
-            patient_until: clock.now().plus_millis(if is_first { HANDLER_PATIENCE_MILLIS } else { 0 }),
+            patient_until: clock.now().plus_millis(if is_first { handlers::PATIENCE_MILLIS } else { 0 }),
             clock: clock.clone(),
         })
     }
@@ -164,7 +161,7 @@ impl Supervisor {
     }
 
     fn stop_if_due(&mut self) {
-        let is_due = || self.clock.now() >= self.patient_until || listens_for(self.pid, self.stop_signal);
+        let is_due = || self.clock.now() >= self.patient_until || handlers::listens_for(self.pid, self.stop_signal);
         if self.stop == Stop::Asked && is_due() {
             self.send(self.stop_signal);
             self.stop = Stop::Sent;
@@ -185,11 +182,4 @@ fn stop_signal(plan: &Plan) -> Signal {
     let name = plan.image.defaults.stop_signal.as_deref().unwrap_or_default();
     let by_name = format!("SIG{}", name.trim_start_matches("SIG")).parse().ok();
     by_name.or_else(|| Signal::try_from(name.parse::<i32>().ok()?).ok()).unwrap_or(Signal::SIGTERM)
-}
-
-/// Whether the process catches the signal, or blocks it in order to wait for it.
-fn listens_for(pid: Pid, signal: Signal) -> bool {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", pid.as_raw_pid())).unwrap_or_default();
-    let masks = status.lines().filter_map(|line| line.strip_prefix("SigCgt:").or(line.strip_prefix("SigBlk:")));
-    masks.filter_map(|mask| u64::from_str_radix(mask.trim(), 16).ok()).any(|mask| mask >> (signal as i32 - 1) & 1 == 1)
 }
