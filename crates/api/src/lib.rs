@@ -44,7 +44,7 @@ pub use resources::{Amounts, ResourceSpec, pod_requests};
 pub use schedule::Schedule;
 pub use selector::{Operator, Requirement, Selector};
 pub use status::{Cause, Reason, Status};
-pub use streams::{LogRequest, NodeStreams};
+pub use streams::{ContainerSample, LogRequest, NodeStreams, NodeUsage, ProcessRequest, Sample};
 pub use taint::{Effect, Taint, Toleration, taint_key};
 pub use time::{Time, exact_time};
 pub use user::{ADMINISTRATORS, Signer, User};

@@ -7,10 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use berth_api::NodeStreams;
 use berth_node::Agent;
 use berth_registry::Registry;
-use berth_server::{Authority, Gateway, Keys, ProxyIdentity, Server};
+use berth_server::{Authority, Gateway, Keys, Meter, Nodes, ProxyIdentity, Server};
 use tokio::net::TcpSocket;
 
 use crate::data_dir::DataDir;
@@ -69,6 +68,8 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
     }
     registry.bootstrap().await?;
     let gateway = Gateway::start(&registry, proxy, authority.certificate_pem()).await;
+    let nodes = Arc::new(Nodes::new(registry.clone(), None));
+    let meter = Arc::new(Meter::new(registry.clone(), nodes.clone()));
     let candidacy = start_driver(&registry, &authority, socket.local_addr()?, settings)?;
     let agent = start_node(data, &registry, socket.local_addr()?, settings).await?;
     let simulated = settings.simulated.start(&registry, settings.heartbeat_interval());
@@ -80,7 +81,10 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
     data.write(&data.kubeconfig(), &authority.admin_kubeconfig(&url, clock.now())?)?;
     let listener = socket.listen(BACKLOG).with_context(|| format!("cannot listen on {}", settings.listen))?;
     let node = agent.as_ref().map(|agent| agent.machine.name.to_string());
-    let server = Server { registry: registry.clone(), gateway, node: agent.map(|agent| agent as Arc<dyn NodeStreams>) };
+    if let Some(agent) = agent {
+        nodes.set_local(agent);
+    }
+    let server = Server { registry: registry.clone(), gateway, nodes, meter };
     tokio::spawn(berth_server::serve(server, listener, tls));
     Ok(Cluster { registry, candidacy, url, node, simulated })
 }

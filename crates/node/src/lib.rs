@@ -8,7 +8,6 @@ mod effects;
 mod fan_out;
 mod heartbeat;
 mod images;
-mod logs;
 mod machine;
 mod pods;
 mod pressure;
@@ -16,6 +15,7 @@ mod records;
 mod roster;
 mod services;
 mod site;
+mod streams;
 mod worker;
 
 use std::sync::Arc;

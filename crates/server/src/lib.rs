@@ -10,27 +10,32 @@ mod list;
 mod listener;
 mod logs;
 mod metrics;
+mod nodes;
 mod openapi;
 mod pki;
+mod proxy;
 mod request;
 mod response;
 mod route;
+mod sessions;
+mod usage;
 mod watch;
 mod write;
 
 use std::sync::Arc;
 
-use berth_api::NodeStreams;
 use berth_registry::Registry;
 
 pub use access::open_audit_log;
 pub use aggregation::{Gateway, ProxyIdentity};
 pub use listener::serve;
+pub use nodes::{Nodes, serve_agent};
 pub use pki::{Authority, Keys, PkiError};
+pub use usage::{Meter, Rate};
 
 pub struct Server {
     pub registry: Arc<Registry>,
     pub gateway: Arc<Gateway>,
-    /// The node that runs in this process, if there is one.
-    pub node: Option<Arc<dyn NodeStreams>>,
+    pub nodes: Arc<Nodes>,
+    pub meter: Arc<Meter>,
 }

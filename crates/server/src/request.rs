@@ -8,7 +8,7 @@ use berth_api::schema::Message;
 use berth_api::{Reason, Status, User};
 use bytes::Bytes;
 use hyper::body::Incoming;
-use hyper::header::{CONTENT_TYPE, HeaderName};
+use hyper::header::{AsHeaderName, CONTENT_TYPE, HOST, HeaderName, UPGRADE};
 use hyper::http::request::Parts;
 use serde_json::Value;
 
@@ -58,6 +58,26 @@ impl Request {
 
     pub async fn bytes(&mut self) -> Result<Bytes, Status> {
         self.body.read().await
+    }
+
+    /// `None` if there is no body.
+    pub fn streamed_body(&mut self) -> Option<Incoming> {
+        self.body.take()
+    }
+
+    /// The items of a header that is a list, which may be given several times.
+    pub fn listed(&self, name: impl AsHeaderName) -> impl Iterator<Item = &str> {
+        let headers = self.head.headers.get_all(name).into_iter().filter_map(|header| header.to_str().ok());
+        headers.flat_map(|header| header.split(',')).map(str::trim).filter(|item| !item.is_empty())
+    }
+
+    /// The name by which the client knows this server.
+    pub fn host(&self) -> &str {
+        self.head.uri.authority().map_or(self.header(HOST), |authority| authority.as_str())
+    }
+
+    pub fn is_upgrade(&self) -> bool {
+        self.head.headers.contains_key(UPGRADE)
     }
 
     /// The body as one object, or null if there is no body.

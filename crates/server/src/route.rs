@@ -8,7 +8,9 @@ use hyper::Method;
 use crate::encoding::Format;
 use crate::request::Request;
 use crate::response::{self, Response};
-use crate::{Server, aggregation, discovery, health, limits, list, logs, metrics, openapi, watch, write};
+use crate::{
+    Server, aggregation, discovery, health, limits, list, logs, metrics, openapi, proxy, sessions, usage, watch, write,
+};
 
 /// What a resource path points at. The key's name is empty for a collection.
 pub struct Target {
@@ -30,6 +32,9 @@ pub async fn handle(server: &Arc<Server>, mut request: Request) -> Result<Respon
     }
     if let Some(answer) = aggregation::proxy(server, &path, &mut request).await {
         return answer;
+    }
+    if let ["apis", usage::GROUP, usage::VERSION, ref rest @ ..] = path[..] {
+        return Box::pin(usage::answer(server, rest, &request)).await;
     }
     let kinds = server.registry.kinds();
     if let Some((target, verb)) = resolve(&kinds, &path, &request) {
@@ -75,7 +80,9 @@ fn target(kinds: &Kinds, group: &str, version: &str, rest: &[&str]) -> Option<Ta
         let (plural, name, subresource) = match *rest {
             [plural] => (plural, "", None),
             [plural, name] => (plural, name, None),
-            [plural, name, subresource] => (plural, name, Some(subresource)),
+            [plural, name, subresource] | [plural, name, subresource @ "proxy", ..] => {
+                (plural, name, Some(subresource))
+            }
             _ => return None,
         };
         let kind = kinds.find(group, version, plural)?;
@@ -101,7 +108,11 @@ fn verb(Target { kind, key, subresource }: &Target, request: &Request) -> &'stat
     match (request.head.method.as_str(), key.name.is_empty()) {
         ("GET", true) if request.flag("watch") => "watch",
         ("GET", true) => "list",
+        // A WebSocket starts with GET, but can do all that POST can.
+        ("GET", false) if Kind::is_connection(subresource) && request.is_upgrade() => "create",
         ("GET", false) => "get",
+        ("HEAD", false) if *subresource == "proxy" => "get",
+        ("OPTIONS", false) if *subresource == "proxy" => "options",
         _ if across_namespaces => "",
         ("POST", collection) if collection == subresource.is_empty() => "create",
         ("PUT", false) => "update",
@@ -114,11 +125,15 @@ fn verb(Target { kind, key, subresource }: &Target, request: &Request) -> &'stat
 
 async fn resource(server: &Server, target: Target, verb: &str, request: Request) -> Result<Response, Status> {
     let (kind, subresource) = (target.kind.clone(), target.subresource);
-    if !kind.verbs_of(subresource).contains(&verb) {
+    if !kind.verbs_of(subresource).contains(&verb) && verb != "options" {
         return Err(not_allowed(&request));
     }
-    if subresource == "log" {
-        return logs::logs(server, &target.key, &request).await;
+    // Boxed, so that other requests do not carry their state.
+    match subresource {
+        "log" => return Box::pin(logs::logs(server, &target.key, request)).await,
+        "attach" | "exec" | "portforward" => return Box::pin(sessions::open(server, &target, request)).await,
+        "proxy" => return Box::pin(proxy::proxy(server, &target, request)).await,
+        _ => {}
     }
     let format = Format::negotiate(&target, verb, &request)?;
     if verb == "watch" {
@@ -146,10 +161,10 @@ fn deprecation(kind: &Kind) -> Option<&str> {
     }
 }
 
-fn unknown_path() -> Status {
+pub fn unknown_path() -> Status {
     Reason::NotFound.because("the server could not find the requested resource")
 }
 
-fn not_allowed(request: &Request) -> Status {
+pub fn not_allowed(request: &Request) -> Status {
     Reason::MethodNotAllowed.because(format!("{} is not allowed on {}", request.head.method, request.head.uri.path()))
 }

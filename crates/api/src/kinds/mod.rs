@@ -78,8 +78,19 @@ impl Kind {
             "binding" => ("v1", "Binding"),
             "token" => ("authentication.k8s.io/v1", "TokenRequest"),
             "eviction" => ("policy/v1", "Eviction"),
+            "attach" => ("v1", "PodAttachOptions"),
+            "exec" => ("v1", "PodExecOptions"),
+            "portforward" => ("v1", "PodPortForwardOptions"),
+            "proxy" if self.resource == NODES => ("v1", "NodeProxyOptions"),
+            "proxy" if self.resource == SERVICES => ("v1", "ServiceProxyOptions"),
+            "proxy" => ("v1", "PodProxyOptions"),
             _ => (&self.api_version, &self.kind),
         }
+    }
+
+    /// Whether a subresource leads to something that runs, and so takes options and gives no object.
+    pub fn is_connection(subresource: &str) -> bool {
+        matches!(subresource, "attach" | "exec" | "portforward" | "proxy")
     }
 
     pub fn schema_of(&self, subresource: &str) -> &'static Message {
@@ -95,6 +106,8 @@ impl Kind {
             "binding" | "eviction" | "token" => &["create"],
             "finalize" => &["update"],
             "log" => &["get"],
+            "attach" | "exec" | "portforward" => &["create", "get"],
+            "proxy" => &["create", "delete", "get", "patch", "update"],
             _ => &["get", "patch", "update"],
         }
     }

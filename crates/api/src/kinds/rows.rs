@@ -39,7 +39,18 @@ pub const BUILT_IN: &[Row] = &[
         resource: PODS,
         kind: "Pod",
         short_names: &["po"],
-        subresources: &["binding", "ephemeralcontainers", "eviction", "log", "resize", "status"],
+        subresources: &[
+            "attach",
+            "binding",
+            "ephemeralcontainers",
+            "eviction",
+            "exec",
+            "log",
+            "portforward",
+            "proxy",
+            "resize",
+            "status",
+        ],
         ..SCALABLE
     },
     Row { resource: BINDINGS, kind: "Binding", namespaced: true, ..REVIEW },
@@ -51,7 +62,13 @@ pub const BUILT_IN: &[Row] = &[
     Row { resource: EVENTS, kind: "Event", short_names: &["ev"], ..PLAIN },
     Row { resource: EVENTS_V1, kind: "Event", short_names: &["ev"], stored_as: Some(EVENTS), ..PLAIN },
     Row { resource: ENDPOINTS, kind: "Endpoints", short_names: &["ep"], ..PLAIN },
-    Row { resource: SERVICES, kind: "Service", short_names: &["svc"], ..APPLICATION },
+    Row {
+        resource: SERVICES,
+        kind: "Service",
+        short_names: &["svc"],
+        subresources: &["proxy", "status"],
+        ..APPLICATION
+    },
     Row { resource: LIMIT_RANGES, kind: "LimitRange", short_names: &["limits"], ..PLAIN },
     Row { resource: RESOURCE_QUOTAS, kind: "ResourceQuota", short_names: &["quota"], ..WITH_STATUS },
     Row { resource: PERSISTENT_VOLUME_CLAIMS, kind: "PersistentVolumeClaim", short_names: &["pvc"], ..WITH_STATUS },
@@ -63,7 +80,7 @@ pub const BUILT_IN: &[Row] = &[
         subresources: &["finalize", "status"],
         ..CLUSTER
     },
-    Row { resource: NODES, kind: "Node", short_names: &["no"], ..CLUSTER_WITH_STATUS },
+    Row { resource: NODES, kind: "Node", short_names: &["no"], subresources: &["proxy", "status"], ..CLUSTER },
     Row { resource: MUTATING_WEBHOOKS, kind: "MutatingWebhookConfiguration", ..EXTENSION },
     Row { resource: VALIDATING_WEBHOOKS, kind: "ValidatingWebhookConfiguration", ..EXTENSION },
     Row { resource: ADMISSION_POLICIES, kind: "ValidatingAdmissionPolicy", subresources: &["status"], ..EXTENSION },

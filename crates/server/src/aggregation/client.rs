@@ -1,7 +1,6 @@
 //! An HTTPS client that keeps a few connections open between calls.
 
 use std::collections::VecDeque;
-use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,26 +8,20 @@ use async_trait::async_trait;
 use berth_registry::custom::{Destination, Outbound};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
-use hyper::client::conn::http1::{self, SendRequest};
+use hyper::client::conn::http1::SendRequest;
 use hyper::header::{ACCEPT, CONTENT_TYPE, HOST};
 use hyper::http::request::Builder;
-use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use rustls::pki_types::ServerName;
 use serde_json::Value;
-use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_rustls::TlsConnector;
 
 use super::{ProxyIdentity, trust};
+use crate::proxy::connect::{self, Failure};
 
 const MAX_IDLE_CONNECTIONS: usize = 32;
 /// A conversion webhook answers with a whole list.
 const MAX_ANSWER_BYTES: usize = 128 << 20;
-/// Short enough to leave time for the next address.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 
-pub type Failure = Box<dyn Error + Send + Sync>;
 type Connection = SendRequest<Full<Bytes>>;
 
 pub struct Client {
@@ -42,32 +35,14 @@ pub fn request(to: &Destination, path: &str) -> Builder {
     hyper::Request::builder().uri(path).header(HOST, if to.port == 443 { host } else { format!("{host}:{}", to.port) })
 }
 
-async fn dial(to: &Destination) -> Result<TcpStream, String> {
-    let mut failure = String::new();
-    for (host, port) in &to.addresses {
-        match timeout(CONNECT_TIMEOUT, TcpStream::connect((host.as_str(), *port))).await {
-            Ok(Ok(stream)) => return Ok(stream),
-            Ok(Err(error)) => failure = format!("cannot connect to {host}:{port}: {error}"),
-            Err(_) => failure = format!("{host}:{port} does not answer"),
-        }
-    }
-    Err(failure)
-}
-
 impl Client {
     pub fn new(identity: Option<ProxyIdentity>) -> Self {
         Self { identity, idle: Mutex::default() }
     }
 
     pub async fn connect(&self, to: &Destination) -> Result<Connection, Failure> {
-        let connector = TlsConnector::from(Arc::new(trust::config(to, self.identity.as_ref())?));
-        let stream = dial(to).await?;
-        stream.set_nodelay(true)?;
-        let stream =
-            timeout(2 * CONNECT_TIMEOUT, connector.connect(ServerName::try_from(to.name.clone())?, stream)).await??;
-        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(connection.with_upgrades());
-        Ok(sender)
+        let config = Arc::new(trust::config(to, self.identity.as_ref())?);
+        connect::speak_http(connect::secure(connect::dial(&to.addresses).await?, &to.name, config).await?).await
     }
 
     /// The JSON of a successful answer.

@@ -4,7 +4,7 @@ mod availability;
 mod client;
 mod identity;
 mod proxy;
-mod trust;
+pub mod trust;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

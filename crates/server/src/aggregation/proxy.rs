@@ -1,35 +1,19 @@
 //! Passes a request on to an extension server, with the caller's identity in place of their credentials.
 
-use std::future::ready;
-
 use berth_api::{Reason, Status};
 use bytes::Bytes;
-use futures_util::StreamExt;
-use http_body_util::{BodyExt, Full};
-use hyper::header::{CONNECTION, HeaderName, HeaderValue, TRANSFER_ENCODING, UPGRADE};
-use hyper::upgrade::OnUpgrade;
-use hyper::{HeaderMap, StatusCode};
-use hyper_util::rt::TokioIo;
+use http_body_util::Full;
+use hyper::HeaderMap;
+use hyper::header::{HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::Route;
-use super::client::{self, Failure};
+use super::{Route, client};
 use crate::Server;
+use crate::proxy::connect::Failure;
+use crate::proxy::relay;
 use crate::request::Request;
-use crate::response::{self, Response};
+use crate::response::Response;
 
-/// Credentials, and what concerns only one connection.
-const WITHHELD: [&str; 9] = [
-    "authorization",
-    "connection",
-    "content-length",
-    "expect",
-    "host",
-    "keep-alive",
-    "proxy-authorization",
-    "te",
-    "transfer-encoding",
-];
 const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// `None` if the path is not that of an aggregated API.
@@ -56,28 +40,11 @@ async fn forward(server: &Server, route: &Route, request: &mut Request, body: By
     let path = request.head.uri.path_and_query().map_or("/", |path| path.as_str());
     let mut outgoing = client::request(&to, path).method(request.head.method.clone()).body(Full::new(body))?;
     outgoing.headers_mut().extend(headers(request)?);
-    let mut answer = server.gateway.client.connect(&to).await?.send_request(outgoing).await?;
-    if answer.status() != StatusCode::SWITCHING_PROTOCOLS {
-        answer.headers_mut().remove(CONNECTION);
-    } else if let Some(caller) = request.head.extensions.remove::<OnUpgrade>() {
-        tokio::spawn(splice(caller, hyper::upgrade::on(&mut answer)));
-    }
-    let (mut head, body) = answer.into_parts();
-    head.headers.remove(TRANSFER_ENCODING);
-    let chunks = body.into_data_stream().scan((), |(), chunk| ready(chunk.ok()));
-    let mut response = response::with_code(head.status, response::streamed(response::JSON, chunks));
-    *response.headers_mut() = head.headers;
-    Ok(response)
+    relay::exchange(server.gateway.client.connect(&to).await?, outgoing, request).await
 }
 
 fn headers(request: &Request) -> Result<HeaderMap, Failure> {
-    let is_passed =
-        |name: &str| !WITHHELD.contains(&name) && !name.starts_with("x-remote-") && !name.starts_with("impersonate-");
-    let passed = request.head.headers.iter().filter(|(name, _)| is_passed(name.as_str()));
-    let mut headers: HeaderMap = passed.map(|(name, value)| (name.clone(), value.clone())).collect();
-    if headers.contains_key(UPGRADE) {
-        headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
-    }
+    let mut headers = relay::passed_on(request, |name| name != "content-length" && !name.starts_with("x-remote-"));
     let user = &request.user;
     let own = [("user", &user.name), ("uid", &user.uid)].into_iter().filter(|(_, value)| !value.is_empty());
     let named =
@@ -92,10 +59,4 @@ fn headers(request: &Request) -> Result<HeaderMap, Failure> {
         )?;
     }
     Ok(headers)
-}
-
-async fn splice(caller: OnUpgrade, other: OnUpgrade) {
-    if let (Ok(caller), Ok(other)) = tokio::join!(caller, other) {
-        drop(tokio::io::copy_bidirectional(&mut TokioIo::new(caller), &mut TokioIo::new(other)).await);
-    }
 }

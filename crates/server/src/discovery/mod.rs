@@ -7,13 +7,12 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use berth_api::{JsonExt, KUBERNETES_VERSION, Kind, Kinds, architecture, stable_hash};
-use hyper::header::HOST;
 use serde_json::{Value, json};
 
 use crate::encoding::{self, Media, Offer};
 use crate::request::Request;
 use crate::response::{self, Response};
-use crate::{Server, aggregation};
+use crate::{Server, aggregation, usage};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
@@ -79,8 +78,7 @@ pub async fn document(server: &Server, kinds: &Kinds, path: &[&str], request: &R
             return Some(response::tagged(request, stable_hash(&text), || response::whole(AGGREGATED, text)));
         }
         ["api"] => {
-            let address = request.head.uri.authority().map_or(request.header(HOST), |authority| authority.as_str());
-            let addresses = json!([{"clientCIDR": "0.0.0.0/0", "serverAddress": address}]);
+            let addresses = json!([{"clientCIDR": "0.0.0.0/0", "serverAddress": request.host()}]);
             json!({"kind": "APIVersions", "apiVersion": "v1", "versions": ["v1"], "serverAddressByClientCIDRs": addresses})
         }
         ["apis"] => {
@@ -115,7 +113,8 @@ async fn groups(server: &Server, kinds: &Kinds) -> Vec<Group> {
     for kind in kinds.served() {
         found.entry(kind.group().into()).or_default().insert(kind.version().into(), Source::Here);
     }
-    for api in aggregation::group_versions(server).await {
+    // An APIService of the same name comes later, and so takes its place.
+    for api in [usage::api()].into_iter().chain(aggregation::group_versions(server).await) {
         found.entry(api.group).or_default().insert(api.version, Source::Elsewhere(api.resources));
     }
     let mut groups: Vec<_> =

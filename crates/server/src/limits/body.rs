@@ -39,6 +39,11 @@ impl Body {
         outcome.unwrap_or_else(|_| Err(Reason::Timeout.because("the body took too long to arrive")))
     }
 
+    /// For passing on as it arrives, which needs no bounds.
+    pub fn take(&mut self) -> Option<Incoming> {
+        self.unread.take()
+    }
+
     async fn collect(&mut self) -> Result<Bytes, Status> {
         let too_large =
             || Reason::RequestEntityTooLarge.because(format!("the body is larger than the limit of {MAX_BYTES} bytes"));

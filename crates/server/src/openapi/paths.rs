@@ -43,7 +43,8 @@ pub fn of(kind: &Kind, dialect: Dialect) -> Vec<(String, Value)> {
         place("").path(false, &["list", "create", "deletecollection"]),
         place("").path(true, &["get", "update", "patch", "delete"]),
     ];
-    paths.extend(kind.subresources.iter().map(|sub| place(sub).path(true, &["get", "create", "update", "patch"])));
+    let with_objects = kind.subresources.iter().filter(|sub| !Kind::is_connection(sub));
+    paths.extend(with_objects.map(|sub| place(sub).path(true, &["get", "create", "update", "patch"])));
     paths.extend(kind.namespaced.then(|| Place { in_namespace: false, ..place("") }.path(false, &["list"])));
     paths.into_iter().flatten().collect()
 }

@@ -35,6 +35,7 @@ impl<'a> Attempt<'a> {
             Operation::Create => "CREATE",
             Operation::Update => "UPDATE",
             Operation::Delete => "DELETE",
+            Operation::Connect => "CONNECT",
         }
     }
 
@@ -85,6 +86,9 @@ impl<'a> Attempt<'a> {
         ];
         texts.into_iter().filter(|(_, text)| !text.is_empty()).for_each(|(field, text)| request.set(field, text));
         request["options"].set("dryRun", options.dry_run.then(|| vec!["All"]));
+        if self.operation == Operation::Connect {
+            request["options"] = Value::Null;
+        }
         Ok(request)
     }
 

@@ -84,6 +84,9 @@ async fn patched(call: &mut Call<'_>, consent: Consent, before: &Value, old: Opt
     }
     let (schema, (api_version, body)) = (kind.schema_of(call.subresource), kind.body_of(call.subresource));
     Patch::Json(patch).apply(&mut new, schema)?;
+    if Kind::is_connection(call.subresource) {
+        return Ok(new);
+    }
     normalize(&mut new, schema)?;
     new.set("apiVersion", api_version);
     new.set("kind", body);

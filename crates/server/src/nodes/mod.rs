@@ -1,0 +1,68 @@
+//! How a server reaches a node: directly if it is in this process, and otherwise by the kubelet's HTTPS paths.
+
+mod agent;
+mod exposition;
+mod remote;
+
+use std::sync::{Arc, OnceLock};
+
+use berth_api::resource::NODES;
+use berth_api::{JsonExt, Key, NodeStreams, Reason, Status};
+use berth_registry::Registry;
+use rustls::ClientConfig;
+use serde_json::Value;
+
+pub use agent::{answer, serve_agent};
+use remote::Remote;
+
+const ADDRESS_ORDER: [&str; 5] = ["InternalIP", "ExternalIP", "InternalDNS", "ExternalDNS", "Hostname"];
+
+pub struct Nodes {
+    registry: Arc<Registry>,
+    /// It trusts the cluster's authority, and shows the server's certificate.
+    tls: Option<Arc<ClientConfig>>,
+    local: OnceLock<Arc<dyn NodeStreams>>,
+}
+
+impl Nodes {
+    pub fn new(registry: Arc<Registry>, tls: Option<ClientConfig>) -> Self {
+        Self { registry, tls: tls.map(Arc::new), local: OnceLock::new() }
+    }
+
+    /// Names the node that runs in this process.
+    pub fn set_local(&self, node: Arc<dyn NodeStreams>) {
+        drop(self.local.set(node));
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Result<Arc<dyn NodeStreams>, Status> {
+        match self.local(name) {
+            Some(node) => Ok(node),
+            None => Ok(Arc::new(self.remote(name)?)),
+        }
+    }
+
+    pub(crate) fn local(&self, name: &str) -> Option<Arc<dyn NodeStreams>> {
+        self.local.get().filter(|node| node.name() == name).cloned()
+    }
+
+    pub(crate) fn remote(&self, name: &str) -> Result<Remote, Status> {
+        let node = self.registry.store().get(&Key::new(NODES, "", name)).map(|node| node.value()).unwrap_or_default();
+        let remote = || {
+            let address = (address(&node)?.into(), agent_port(&node)?);
+            Some(Remote { name: name.into(), address, tls: self.tls.clone()? })
+        };
+        remote().ok_or_else(|| {
+            let fields = "status.addresses and status.daemonEndpoints";
+            Reason::ServiceUnavailable.because(format!("node {name} has no agent to ask: its {fields} name none"))
+        })
+    }
+}
+
+pub fn address(node: &Value) -> Option<&str> {
+    let addresses = node["status"]["addresses"].items();
+    ADDRESS_ORDER.iter().find_map(|kind| addresses.iter().find(|it| it["type"] == *kind)?["address"].as_str())
+}
+
+pub fn agent_port(node: &Value) -> Option<u16> {
+    u16::try_from(node["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"].int()).ok().filter(|port| *port > 0)
+}
