@@ -34,8 +34,9 @@ impl Links {
     pub fn apply(self, mut response: Response) -> Response {
         let header = |name| response.headers().get(name).and_then(|it| it.to_str().ok()).unwrap_or_default();
         let is_page = header(CONTENT_TYPE).starts_with("text/html") && header(CONTENT_ENCODING).is_empty();
-        let location = self.rewrite(header(LOCATION)).and_then(|url| HeaderValue::try_from(url).ok());
-        response.headers_mut().extend(location.map(|url| (LOCATION, url)));
+        if let Some(url) = self.rewrite(header(LOCATION)).and_then(|url| HeaderValue::try_from(url).ok()) {
+            response.headers_mut().insert(LOCATION, url);
+        }
         if !is_page {
             return response;
         }
