@@ -10,6 +10,7 @@ mod kinds;
 mod labels;
 pub mod manifest;
 mod naming;
+pub mod network;
 mod notice;
 mod object;
 mod patch;
