@@ -93,6 +93,20 @@ impl FieldSelector {
         terms.filter(|term| !["", "="].contains(term)).map(term).collect::<Result<_, _>>().map(Self)
     }
 
+    /// As `parse` reads it, for the resource as it is stored.
+    pub fn spelled(&self, resource: &str) -> String {
+        let term = |Term { field, equal, value }: &Term| {
+            let name = match field {
+                Field::Name => "metadata.name",
+                Field::Namespace => "metadata.namespace",
+                Field::Selectable(index) => selectable(resource).get(*index).unwrap_or(&"status.podIPs"),
+            };
+            let value = value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+            format!("{name}{}{value}", if *equal { "=" } else { "!=" })
+        };
+        self.0.iter().map(term).collect::<Vec<_>>().join(",")
+    }
+
     pub fn and_name(mut self, name: &str) -> Self {
         self.0.push(Term { field: Field::Name, equal: true, value: name.into() });
         self

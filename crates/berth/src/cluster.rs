@@ -16,7 +16,7 @@ use crate::data_dir::DataDir;
 use crate::engine::Engine;
 use crate::output::note;
 use crate::servers::{AUTHORITY_FILE, Candidacy, PROXY_FILE, Storage, TOKEN_KEY_FILE, Vault};
-use crate::{node, simulated};
+use crate::{join, node, simulated};
 
 const LONGEST_HEARTBEAT: Duration = Duration::from_secs(10);
 const BACKLOG: u32 = 1024;
@@ -28,6 +28,7 @@ pub struct Settings {
     pub engine: Engine,
     pub simulated: simulated::Nodes,
     pub node_grace: Duration,
+    pub certificates: join::Certificates,
     pub audit_log: Option<PathBuf>,
 }
 
@@ -54,7 +55,7 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
     let store = settings.storage.open(data).await?;
     let vault = Vault { data, store: &store };
     let pem = vault.read_or_create(AUTHORITY_FILE, || Ok(Authority::generate(clock.now())?)).await?;
-    let authority = Arc::new(Authority::from_pem(&pem).with_context(|| vault.damaged(AUTHORITY_FILE))?);
+    let (authority, credentials) = settings.certificates.open(&pem).with_context(|| vault.damaged(AUTHORITY_FILE))?;
     let pem = vault.read_or_create(TOKEN_KEY_FILE, || Ok(Keys::generate()?)).await?;
     let keys = Keys::new(&pem, authority.clone()).with_context(|| vault.damaged(TOKEN_KEY_FILE))?;
     let pem = vault.read_or_create(PROXY_FILE, || Ok(ProxyIdentity::generate(clock.now())?)).await?;
@@ -76,9 +77,11 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
 
     let address = reachable(socket.local_addr()?);
     let url = format!("https://{address}");
-    let tls = authority.tls_config(server_names(address, &settings.listen), clock.now());
+    let tls =
+        credentials.as_api([server_names(address, &settings.listen), settings.certificates.names.clone()].concat());
     let tls = tls.with_context(|| vault.damaged(AUTHORITY_FILE))?;
-    data.write(&data.kubeconfig(), &authority.admin_kubeconfig(&url, clock.now())?)?;
+    settings.certificates.keep_kubeconfig(data, &authority, &url)?;
+    tokio::spawn(join::announce(registry.clone(), settings.heartbeat_interval()));
     let listener = socket.listen(BACKLOG).with_context(|| format!("cannot listen on {}", settings.listen))?;
     let node = agent.as_ref().map(|agent| agent.machine.name.to_string());
     if let Some(agent) = agent {
@@ -163,7 +166,7 @@ async fn start_node(
         labels: Vec::new(),
         heartbeat_interval: settings.heartbeat_interval(),
         local_api: Some(api),
-        agent_port: None,
+        ..node::Settings::default()
     };
     match node::start(data, registry.clone(), settings).await {
         Err(error) if error.is::<node::Unprivileged>() => {

@@ -53,6 +53,7 @@ impl DataDirFlag {
     }
 }
 
+#[derive(Clone)]
 pub struct DataDir(PathBuf);
 
 /// Held for as long as a process runs or changes the cluster. The kernel frees it however that process ends.

@@ -10,12 +10,14 @@ mod duration;
 mod engine;
 mod hello;
 mod image;
+mod join;
 mod manifests;
 mod node;
 mod output;
 mod progress;
 mod servers;
 mod simulated;
+mod token;
 mod up;
 
 use std::path::PathBuf;
@@ -40,6 +42,10 @@ enum Command {
     Drain(drain::Drain),
     Backup(backup::Backup),
     Restore(backup::Restore),
+    /// Make the tokens with which machines join
+    #[command(subcommand)]
+    Token(token::Token),
+    Join(join::Join),
     /// Load and list the node's images
     #[command(subcommand)]
     Image(image::Image),
@@ -60,6 +66,8 @@ fn main() -> ExitCode {
         Command::Drain(drain) => drain.run(),
         Command::Backup(backup) => backup.run().map(|()| ExitCode::SUCCESS),
         Command::Restore(restore) => restore.run().map(|()| ExitCode::SUCCESS),
+        Command::Token(token) => token.run().map(|()| ExitCode::SUCCESS),
+        Command::Join(join) => join.run().map(|()| ExitCode::SUCCESS),
         Command::Image(image) => image.run().map(|()| ExitCode::SUCCESS),
         Command::Hello(hello) => hello.run(),
         Command::Shim { folder } => {

@@ -1,6 +1,6 @@
 //! Assembles this machine's node, in a server's process or on its own.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,9 +13,12 @@ use berth_volume::Volumes;
 use crate::data_dir::DataDir;
 use crate::engine::Engine;
 
+#[derive(Default)]
 pub struct Settings {
     pub name: String,
     pub engine: Engine,
+    /// Where other machines reach this one, in place of its first address.
+    pub address: Option<IpAddr>,
     pub labels: Vec<(String, String)>,
     pub heartbeat_interval: Duration,
     /// Where the API listens, if that is in this process.
@@ -50,6 +53,7 @@ pub async fn start(data: &DataDir, client: Arc<dyn Client>, settings: Settings) 
     let owner = BuiltIn::claim(&data.containers()).context("cannot create the folder for containers")?;
     let (runtime, _bridge) = settings.engine.open(data, &owner).await?;
     let mut machine = berth_node::this_machine(&settings.name, data.path());
+    machine.address = settings.address.unwrap_or(machine.address);
     machine.labels.extend(settings.labels);
     machine.agent_port = settings.agent_port;
     let volumes = Arc::new(Volumes::open(data.path().join("volumes"), client.clone(), machine.clone(), clock.clone()));

@@ -16,7 +16,7 @@ use crate::data_dir::{self, DataDir, DataDirFlag};
 use crate::engine::Engine;
 use crate::output::{self, note, say};
 use crate::servers::Storage;
-use crate::{down, duration, manifests, progress, simulated};
+use crate::{down, duration, join, manifests, progress, simulated};
 
 /// Start a cluster on this machine
 #[derive(clap::Args)]
@@ -42,6 +42,8 @@ pub struct Up {
     /// How long a node may stay silent
     #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = duration::parse)]
     node_grace: Duration,
+    #[command(flatten)]
+    certificates: join::Certificates,
     /// Append a line of JSON to this file for each API request
     #[arg(long, value_name = "FILE")]
     audit_log: Option<PathBuf>,
@@ -60,9 +62,8 @@ impl Up {
         let data =
             DataDir::create(&scratch.as_ref().map_or_else(|| self.data.path(), |scratch| Ok(scratch.path().into()))?)?;
         let _lock = data.lock()?;
-        // Each client and each container takes a descriptor.
-        let maximum = getrlimit(Resource::Nofile).maximum;
-        setrlimit(Resource::Nofile, Rlimit { current: maximum.map(|maximum| maximum.min(1 << 20)), maximum }).ok();
+        join::refuse_joined(&data)?;
+        raise_file_limit();
 
         let outcome = tokio::runtime::Runtime::new()?.block_on(self.serve(&data));
         if !self.command.is_empty() && (outcome.is_ok() || is_throw_away) {
@@ -83,6 +84,7 @@ impl Up {
             simulated: self.simulated,
             audit_log: self.audit_log.clone(),
             node_grace: self.node_grace,
+            certificates: self.certificates.clone(),
         };
         let cluster = cluster::start(data, &settings).await?;
         note(format_args!("berth is serving at {}", cluster.url));
@@ -139,6 +141,12 @@ async fn run_command(
             }
         }
     }
+}
+
+/// Each client and each container takes a descriptor.
+pub fn raise_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum.map(|maximum| maximum.min(1 << 20)), maximum }).ok();
 }
 
 pub fn killed_by(signal: i32) -> ExitCode {

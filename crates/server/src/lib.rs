@@ -30,7 +30,7 @@ pub use access::open_audit_log;
 pub use aggregation::{Gateway, ProxyIdentity};
 pub use listener::serve;
 pub use nodes::{Nodes, serve_agent};
-pub use pki::{Authority, Keys, PkiError};
+pub use pki::*;
 pub use usage::{Meter, Rate};
 
 pub struct Server {

@@ -1,22 +1,16 @@
-//! Lists objects and then follows their changes, across broken connections and restarts of the server.
+//! Turns what is followed into changes, as a view takes them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use berth_api::{Change, JsonExt, Key, Object, Reason, Status};
-use http_body_util::BodyExt;
-use hyper::Method;
-use serde_json::Value;
+use berth_api::{Change, FieldSelector, Key, Object, Query, Reason, Status, Update};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::{JSON, Remote, object, refusal, unreachable};
+use super::Remote;
+use super::follower::Follower;
 use crate::output::note;
 
-const PAGE_SIZE: usize = 500;
-const RETRY_PAUSE: Duration = Duration::from_millis(500);
-/// Each watch is ended this soon, so that a connection that died in silence is noticed.
-const WATCH_SECONDS: u64 = 60;
+type Objects = BTreeMap<Key, Arc<Object>>;
 
 /// The objects of one resource, in all namespaces.
 #[derive(Clone)]
@@ -30,13 +24,16 @@ impl Scope {
     pub fn all(resource: &'static str) -> Self {
         Self { resource, fields: String::new() }
     }
+
+    fn query(&self) -> Result<Query, Status> {
+        let fields =
+            FieldSelector::parse(self.resource, &self.fields).map_err(|why| Reason::BadRequest.because(why))?;
+        Ok(Query { fields, ..Query::all(self.resource) })
+    }
 }
 
 struct Mirror {
-    remote: Remote,
-    scope: Scope,
-    known: BTreeMap<Key, Arc<Object>>,
-    version: String,
+    known: Objects,
     changes: UnboundedSender<Change>,
 }
 
@@ -45,89 +42,41 @@ impl Remote {
     pub async fn mirror(&self, scopes: Vec<Scope>) -> Result<(Vec<Arc<Object>>, UnboundedReceiver<Change>), Status> {
         let (mut objects, (sender, receiver)) = (Vec::new(), unbounded_channel());
         for scope in scopes {
-            let (known, version) = self.list(&scope).await?;
-            objects.extend(known.values().cloned());
-            tokio::spawn(Mirror { remote: self.clone(), scope, known, version, changes: sender.clone() }.follow());
+            let mut follower = Follower::new(self.clone(), scope.query()?);
+            if let Update::Reset(first) = follower.try_next().await? {
+                objects.extend(first.iter().cloned());
+                tokio::spawn(Mirror { known: by_key(first), changes: sender.clone() }.follow(follower));
+            }
         }
         Ok((objects, receiver))
     }
 
     /// Also gives the list's `resourceVersion`.
-    pub async fn list(&self, scope: &Scope) -> Result<(BTreeMap<Key, Arc<Object>>, String), Status> {
-        let (mut objects, mut next) = (BTreeMap::new(), String::new());
-        loop {
-            let path = self.query(scope, &[("limit", &PAGE_SIZE.to_string()), ("continue", &next)])?;
-            let mut page = self.call(Method::GET, &path, JSON, None).await?;
-            for item in page.items_in("items") {
-                let object = object(self.kind(scope.resource)?, item.take())?;
-                objects.insert(object.key.clone(), Arc::new(object));
-            }
-            next = page["metadata"]["continue"].text().into();
-            if next.is_empty() {
-                return Ok((objects, page["metadata"]["resourceVersion"].text().into()));
-            }
-        }
-    }
-
-    fn query(&self, scope: &Scope, parameters: &[(&str, &str)]) -> Result<String, Status> {
-        let selector = [("fieldSelector", scope.fields.as_str())];
-        let given = selector.iter().chain(parameters).filter(|(_, value)| !value.is_empty());
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
-        Ok(format!("{}?{query}", self.path(&Key::new(scope.resource, "", ""))?))
+    pub async fn list(&self, scope: &Scope) -> Result<(Objects, String), Status> {
+        self.snapshot(&scope.query()?).await.map(|(objects, version)| (by_key(objects), version))
     }
 }
 
+fn by_key(objects: Vec<Arc<Object>>) -> Objects {
+    objects.into_iter().map(|object| (object.key.clone(), object)).collect()
+}
+
 impl Mirror {
-    async fn follow(mut self) {
-        let mut is_troubled = false;
+    async fn follow(mut self, mut follower: Follower) {
+        let report = |query: &Query, status: Status| {
+            note(format_args!("Cannot watch {}, and will keep trying: {status}", query.resource));
+        };
         while !self.changes.is_closed() {
-            let watched = tokio::time::timeout(Duration::from_secs(WATCH_SECONDS + 10), self.watch()).await;
-            let outcome = match watched.unwrap_or(Ok(())) {
-                Err(status) if status.reason == Reason::Expired => self.catch_up().await,
-                outcome => outcome,
-            };
-            if let (Err(status), false) = (&outcome, is_troubled) {
-                note(format_args!("Cannot watch {}, and will keep trying: {status}", self.scope.resource));
-            }
-            is_troubled = outcome.is_err();
-            tokio::time::sleep(RETRY_PAUSE).await;
-        }
-    }
-
-    async fn watch(&mut self) -> Result<(), Status> {
-        let (version, seconds) = (self.version.as_str(), WATCH_SECONDS.to_string());
-        let parameters = [
-            ("watch", "1"),
-            ("allowWatchBookmarks", "true"),
-            ("resourceVersion", version),
-            ("timeoutSeconds", &seconds),
-        ];
-        let path = self.remote.query(&self.scope, &parameters)?;
-        let (mut body, mut pending) = (self.remote.open(Method::GET, &path, JSON, None).await?.into_body(), Vec::new());
-        while let Some(frame) = body.frame().await {
-            pending.extend_from_slice(&frame.map_err(unreachable)?.into_data().unwrap_or_default());
-            while let Some(end) = pending.iter().position(|byte| *byte == b'\n') {
-                self.take_event(serde_json::from_slice(pending.drain(..=end).as_slice()).map_err(unreachable)?)?;
+            match follower.next(report).await {
+                Update::Reset(all) => self.catch_up(by_key(all)),
+                Update::Put(object) => self.publish(object, false),
+                Update::Removed(object) => self.publish(object, true),
             }
         }
-        Ok(())
     }
 
-    fn take_event(&mut self, mut event: Value) -> Result<(), Status> {
-        let value = event.unset("object");
-        let version = value["metadata"]["resourceVersion"].text().to_owned();
-        match event["type"].text() {
-            "ERROR" => return Err(refusal(value["code"].int().try_into().unwrap_or(0), &value)),
-            "BOOKMARK" => {}
-            word => self.publish(Arc::new(object(self.remote.kind(self.scope.resource)?, value)?), word == "DELETED"),
-        }
-        self.version = version;
-        Ok(())
-    }
-
-    /// Lists again, and publishes the difference.
-    async fn catch_up(&mut self) -> Result<(), Status> {
-        let (current, version) = self.remote.list(&self.scope).await?;
+    /// Publishes the difference.
+    fn catch_up(&mut self, current: Objects) {
         let is_gone = |known: &&Arc<Object>| current.get(&known.key).is_none_or(|object| object.uid != known.uid);
         let gone: Vec<_> = self.known.values().filter(is_gone).cloned().collect();
         gone.into_iter().for_each(|object| self.publish(object, true));
@@ -136,8 +85,6 @@ impl Mirror {
                 self.publish(object, false);
             }
         }
-        self.version = version;
-        Ok(())
     }
 
     fn publish(&mut self, object: Arc<Object>, removed: bool) {

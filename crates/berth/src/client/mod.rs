@@ -1,18 +1,30 @@
 //! A client for any Kubernetes cluster, berth or not. It finds the cluster as kubectl does.
 
+mod failover;
+mod follower;
 mod mirror;
 mod transport;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use berth_api::{Action, Cause, Draft, JsonExt, Key, Kind, Kinds, Object, Patch, Reason, Status, Write};
+use async_trait::async_trait;
+use berth_api::resource::NAMESPACES;
+use berth_api::{
+    Action, Cause, Client, Draft, JsonExt, Key, Kind, Kinds, Object, Patch, Query, Reason, Reply, Revision, Status,
+    Update, Write, Written,
+};
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
 use hyper::{Method, Request, Response};
 use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 
+pub use failover::{Endpoint, Failover};
+use follower::Follower;
 pub use mirror::Scope;
 
 /// The server takes it from the user agent.
@@ -34,12 +46,15 @@ pub struct Target {
 pub struct Remote {
     client: kube::Client,
     pub kinds: Kinds,
+    /// Each watch is ended this soon, in case nothing else notices that its connection has died.
+    watch_time: Duration,
 }
 
 impl Target {
     pub async fn connect(&self) -> Result<Remote> {
         let config = self.config().await.context("cannot find a cluster; set KUBECONFIG or pass --kubeconfig")?;
-        Ok(Remote { client: transport::client(config).context("cannot use the kubeconfig")?, kinds: Kinds::built_in() })
+        let client = transport::client(config).context("cannot use the kubeconfig")?;
+        Ok(Remote { client, kinds: Kinds::built_in(), watch_time: Duration::from_secs(60) })
     }
 
     async fn config(&self) -> Result<kube::Config> {
@@ -52,21 +67,30 @@ impl Target {
     }
 }
 
-impl Remote {
-    pub async fn get(&self, key: &Key) -> Result<Option<Object>, Status> {
+#[async_trait]
+impl Client for Remote {
+    async fn get(&self, key: &Key) -> Result<Option<Arc<Object>>, Status> {
         match self.call(Method::GET, &self.path(key)?, JSON, None).await {
             Err(status) if status.reason == Reason::NotFound => Ok(None),
             answer => object(self.kind(&key.resource)?, answer?).map(Some),
         }
     }
 
-    pub async fn write(&self, Write { key, subresource, action }: Write) -> Result<(), Status> {
+    async fn write(&self, write: Write) -> Result<Written, Status> {
+        let Write { key, subresource, action } = write;
         let is_new = subresource.is_empty() && matches!(action, Action::Create(_));
-        let path = self.path(&if is_new { key.sibling(&key.resource, "") } else { key })?;
+        let mut path = self.path(&key.sibling(&key.resource, if is_new { "" } else { &key.name }))?;
+        path.extend([if subresource.is_empty() { "" } else { "/" }, subresource]);
         let (method, content_type, body) = match action {
             Action::Create(body) => (Method::POST, JSON, body),
             Action::Update(body) => (Method::PUT, JSON, body),
             Action::Patch(Patch::Merge(body)) => (Method::PATCH, "application/merge-patch+json", body),
+            Action::Patch(Patch::Strategic(body)) => (Method::PATCH, "application/strategic-merge-patch+json", body),
+            Action::Patch(Patch::Json(body)) => (Method::PATCH, "application/json-patch+json", body),
+            Action::Apply { object, force } => {
+                path += &format!("?fieldManager={FIELD_MANAGER}&force={force}");
+                (Method::PATCH, "application/apply-patch+yaml", object)
+            }
             Action::Delete(options) => {
                 let guard = &options.preconditions;
                 let body = json!({
@@ -77,11 +101,40 @@ impl Remote {
                 });
                 (Method::DELETE, JSON, body)
             }
-            _ => return Err(Reason::UnsupportedMediaType.because("this client sends merge patches only")),
         };
-        self.call(method, format!("{path}/{subresource}").trim_end_matches('/'), content_type, Some(body))
-            .await
-            .map(drop)
+        let (created, kind) = (method == Method::POST, self.kind(&key.resource)?);
+        let answer = self.call(method, &path, content_type, Some(body)).await?;
+        let revision = revision_of(&answer).unwrap_or_default();
+        let is_object = answer["kind"] == kind.kind.as_str();
+        let reply = if is_object { Reply::Object(object(kind, answer)?) } else { Reply::Other(answer) };
+        Ok(Written { reply, revision, created, warnings: Vec::new() })
+    }
+
+    async fn revision(&self) -> Result<Revision, Status> {
+        let path = self.collection(&Query::all(NAMESPACES), &[("limit", "1")])?;
+        revision_of(&self.call(Method::GET, &path, JSON, None).await?)
+    }
+
+    fn follow(&self, query: Query) -> BoxStream<'static, Update> {
+        let updates = stream::unfold(Follower::new(self.clone(), query), |mut follower| async {
+            Some((follower.next(report).await, follower))
+        });
+        updates.boxed()
+    }
+}
+
+/// Whoever keeps the connection reports an outage, once for all watches.
+fn report(query: &Query, status: Status) {
+    if status.reason != Reason::ServiceUnavailable {
+        tracing::warn!("cannot watch {}, and will keep trying: {status}", query.resource);
+    }
+}
+
+impl Remote {
+    pub fn over(servers: Arc<Failover>) -> Self {
+        let service = tower::service_fn(move |request| servers.clone().send(request));
+        let watch_time = Duration::from_secs(30 * 60);
+        Self { client: kube::Client::new(service, "default"), kinds: Kinds::built_in(), watch_time }
     }
 
     fn kind(&self, resource: &str) -> Result<&Kind, Status> {
@@ -126,21 +179,26 @@ impl Remote {
 
 const JSON: &str = "application/json";
 
-fn object(kind: &Kind, mut value: Value) -> Result<Object, Status> {
+fn object(kind: &Kind, mut value: Value) -> Result<Arc<Object>, Status> {
     // The items of a list do not say what they are.
     value.set("apiVersion", kind.api_version.as_str());
     value.set("kind", kind.kind.as_str());
-    let revision = value["metadata"]["resourceVersion"].text().parse().map_err(unreachable)?;
-    Ok(Draft::new(&kind.storage, &value).map_err(unreachable)?.at(revision))
+    Ok(Arc::new(Draft::new(&kind.storage, &value).map_err(unreachable)?.at(revision_of(&value)?)))
+}
+
+fn revision_of(value: &Value) -> Result<Revision, Status> {
+    value["metadata"]["resourceVersion"].text().parse().map_err(unreachable)
 }
 
 fn refusal(code: u16, status: &Value) -> Status {
     use Reason::*;
     let reasons = [BadRequest, Unauthorized, Forbidden, NotFound, Conflict, Expired, Invalid, TooManyRequests];
-    let reason = reasons.into_iter().find(|reason| reason.code() == code).unwrap_or(InternalError);
+    let reason = reasons.into_iter().chain([ServiceUnavailable, Timeout]).find(|reason| reason.code() == code);
+    let reason = if status["reason"] == "AlreadyExists" { AlreadyExists } else { reason.unwrap_or(InternalError) };
     let causes = status["details"]["causes"].items().iter().filter_map(|cause| {
-        let reason =
-            ["DisruptionBudget", "NamespaceTerminating"].into_iter().find(|known| cause["reason"] == *known)?;
+        let reason = ["DisruptionBudget", "NamespaceTerminating", "ResourceVersionTooLarge"]
+            .into_iter()
+            .find(|known| cause["reason"] == *known)?;
         Some(Cause { reason, field: String::new(), message: cause["message"].text().into() })
     });
     causes.fold(reason.because(status["message"].text()), Status::with_cause)

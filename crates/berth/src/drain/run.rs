@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use berth_api::resource::{BUDGETS, DEPLOYMENTS, NODES, PODS, REPLICA_SETS};
-use berth_api::{JsonExt, Key, Object, Reason, Status, Write};
+use berth_api::{Client, JsonExt, Key, Object, Reason, Status, Write};
 use berth_drain::{Drain, Hold, Options, Outcome, undo_surge};
 use berth_driver::{Driver, Job, Ticket};
 use berth_view::{Decider, Shared, View};

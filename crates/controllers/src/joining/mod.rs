@@ -1,7 +1,10 @@
 //! Tokens and certificates of nodes that join.
 
+mod approval;
+mod tokens;
+
 use berth_view::Decider;
 
 pub fn all() -> Vec<Box<dyn Decider>> {
-    Vec::new()
+    vec![Box::new(approval::NodeApproval::default()), Box::new(tokens::TokenCleaner)]
 }

@@ -80,7 +80,7 @@ impl Registry {
     }
 
     pub(super) fn permits(&self, user: &User, act: &Act) -> bool {
-        user.is_administrator() || self.grant_for(user, act).is_some()
+        user.is_administrator() || self.permits_node(user, act) || self.grant_for(user, act).is_some()
     }
 
     pub(super) fn grant_for(&self, user: &User, act: &Act) -> Option<Arc<Grant>> {

@@ -2,8 +2,10 @@
 
 mod audit;
 mod authorizer;
+mod bootstrap_token;
 mod defaults;
 mod escalation;
+mod node;
 mod review;
 mod roles;
 mod rule;
@@ -18,8 +20,12 @@ use berth_api::{Kind, Signer};
 use crate::Registry;
 use crate::strategy::Strategy;
 pub use audit::Auditor;
+pub use berth_view::storage::NODE_LABEL;
+pub use bootstrap_token::{bootstrap_secret, split_bootstrap_token};
 pub(crate) use defaults::bootstrap;
 pub(crate) use escalation::{check_binding, check_creation, check_role};
+pub(crate) use node::restrict_node;
+pub use node::{is_protected_label, node_settings, node_user};
 pub use rule::Act;
 pub(crate) use signing_request::{check_signing_request, record_requester};
 pub use token::ISSUER;
@@ -29,6 +35,7 @@ const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 #[derive(Default)]
 pub(crate) struct Access {
     index: authorizer::Index,
+    graph: node::Graph,
     signer: OnceLock<Arc<dyn Signer>>,
     auditor: OnceLock<Auditor>,
 }

@@ -87,10 +87,10 @@ impl Call<'_> {
                 // Clients also spell a subresource as part of the resource.
                 let (resource, subresource) =
                     resource.split_once('/').filter(|_| subresource.is_empty()).unwrap_or((resource, subresource));
-                Act { verb, group, resource, subresource, namespace, name, path: None }
+                Act { verb, group, resource, subresource, namespace, name, ..Act::default() }
             }
         };
-        if user.is_administrator() {
+        if user.is_administrator() || self.registry.permits_node(user, &act) {
             return Ok(json!({"allowed": true}));
         }
         let grant = self.registry.grant_for(user, &act);

@@ -16,6 +16,8 @@ pub struct Act<'a> {
     /// Empty for the whole cluster.
     pub namespace: &'a str,
     pub name: &'a str,
+    /// The node to which a selector keeps the request, or empty.
+    pub node: &'a str,
     /// Set, in place of all but the verb, for a request that is not about a resource.
     pub path: Option<&'a str>,
 }
@@ -30,7 +32,7 @@ impl Call<'_> {
             subresource: self.subresource,
             namespace: &key.namespace,
             name: &key.name,
-            path: None,
+            ..Act::default()
         }
     }
 }

@@ -6,6 +6,7 @@ use berth_api::resource::{NODES, PODS, SECRETS, SERVICE_ACCOUNTS};
 use berth_api::{JsonExt, Key, Reason, Status, User, Written};
 use serde_json::{Value, json};
 
+use super::split_bootstrap_token;
 use crate::Registry;
 use crate::admission::Operation;
 use crate::call::Call;
@@ -88,13 +89,17 @@ impl Call<'_> {
 impl Registry {
     /// Whose token this is, and which of `audiences` it is meant for. An error says why it is not valid.
     pub fn authenticate<'a>(&self, token: &str, audiences: &[&'a str]) -> Result<(User, Vec<&'a str>), String> {
-        let claims = self.signer().and_then(|signer| signer.read_token(token)).ok_or("invalid bearer token")?;
-        let (user, meant_for) = if claims["iss"] == ISSUER {
-            (self.holder_of_bound(&claims)?, claims["aud"].items().iter().map(JsonExt::text).collect())
-        } else {
-            (self.holder_of_legacy(&claims, token)?, vec![ISSUER])
+        let (user, meant_for) = match (split_bootstrap_token(token), &self.signer().and_then(|it| it.read_token(token)))
+        {
+            (Some((id, secret)), _) => (self.bootstrapper(id, secret)?, vec![ISSUER.to_owned()]),
+            (_, Some(claims)) if claims["iss"] == ISSUER => {
+                (self.holder_of_bound(claims)?, claims["aud"].items().iter().map(|it| it.text().into()).collect())
+            }
+            (_, Some(claims)) => (self.holder_of_legacy(claims, token)?, vec![ISSUER.into()]),
+            _ => return Err("invalid bearer token".into()),
         };
-        let shared: Vec<_> = audiences.iter().copied().filter(|audience| meant_for.contains(audience)).collect();
+        let shared: Vec<_> =
+            audiences.iter().copied().filter(|audience| meant_for.iter().any(|it| it == audience)).collect();
         if shared.is_empty() {
             return Err(format!("token audiences {meant_for:?} is invalid for the target audiences {audiences:?}"));
         }

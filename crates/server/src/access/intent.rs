@@ -1,8 +1,8 @@
 //! What a request would do. The router says so itself, so that what is authorized is what is served.
 
-use berth_api::Kinds;
-use berth_api::resource::NAMESPACES;
-use berth_registry::access::Act;
+use berth_api::resource::{NAMESPACES, PERSISTENT_VOLUMES};
+use berth_api::{Kinds, Operator, Selector};
+use berth_registry::access::{Act, NODE_LABEL};
 
 use crate::request::Request;
 use crate::route::{self, Target};
@@ -15,6 +15,9 @@ pub struct Intent {
     watches: bool,
     /// The one name that a field selector leaves, or empty.
     selected_name: String,
+    selected_node: String,
+    /// The same, by the label that volumes have in place of a field.
+    labelled_node: String,
 }
 
 impl Intent {
@@ -27,7 +30,9 @@ impl Intent {
             path: format!("/{}", path.join("/")),
             segments,
             watches: request.flag("watch"),
-            selected_name: selected_name(request.text("fieldSelector")).unwrap_or_default().into(),
+            selected_name: selected(request.text("fieldSelector"), "metadata.name").unwrap_or_default().into(),
+            labelled_node: labelled(request.text("labelSelector")).unwrap_or_default(),
+            selected_node: selected(request.text("fieldSelector"), "spec.nodeName").unwrap_or_default().into(),
         }
     }
 
@@ -37,12 +42,15 @@ impl Intent {
                 // A role in a namespace can give access to that namespace's own object.
                 let namespace = if key.resource == NAMESPACES { &key.name } else { &key.namespace };
                 let (group, resource) = (kind.group(), kind.plural());
-                Act { verb, group, resource, subresource, namespace, name: &key.name, path: None }
+                Act { verb, group, resource, subresource, namespace, name: &key.name, ..Act::default() }
             }
             None => self.by_convention(),
         };
         if act.name.is_empty() && ["list", "watch"].contains(&act.verb) {
             act.name = &self.selected_name;
+        }
+        if ["list", "watch", "deletecollection"].contains(&act.verb) {
+            act.node = if act.resource == PERSISTENT_VOLUMES { &self.labelled_node } else { &self.selected_node };
         }
         act
     }
@@ -73,13 +81,20 @@ impl Intent {
             "delete" if name.is_empty() => "deletecollection",
             other => other,
         };
-        Act { verb, group, resource, subresource, namespace, name, path: None }
+        Act { verb, group, resource, subresource, namespace, name, ..Act::default() }
     }
 }
 
+fn labelled(selector: &str) -> Option<String> {
+    let mut requirements = selector.parse::<Selector>().ok()?.0.into_iter();
+    let requirement =
+        requirements.find(|it| it.key == NODE_LABEL && it.operator == Operator::In && it.values.len() == 1)?;
+    Some(requirement.values.concat())
+}
+
 /// Only the plainest spelling counts, so that this and the list's own parser cannot disagree.
-fn selected_name(selector: &str) -> Option<&str> {
-    let value = selector.split(',').find_map(|term| term.strip_prefix("metadata.name="))?;
+fn selected<'a>(selector: &'a str, field: &str) -> Option<&'a str> {
+    let value = selector.split(',').find_map(|term| term.strip_prefix(field)?.strip_prefix('='))?;
     Some(value.strip_prefix('=').unwrap_or(value))
         .filter(|name| !name.contains(['=', '!', ' ']) && !selector.contains('\\'))
 }

@@ -17,7 +17,7 @@ use crate::response::{self, Response};
 use crate::{Server, route};
 use audit::Entry;
 pub use audit::open_audit_log;
-pub use identity::Peer;
+pub use identity::{Peer, certified_user};
 use intent::Intent;
 
 const KEYS_PATH: &str = "/openid/v1/jwks";

@@ -1,28 +1,35 @@
 //! The cluster's certificate authority, and what it issues.
 
+mod credentials;
+mod leaf;
 mod requests;
 mod signer;
+mod trust;
+mod verifier;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::Engine;
-use berth_api::{ADMINISTRATORS, Time};
+use base64::prelude::BASE64_STANDARD;
+use berth_api::{ADMINISTRATORS, Time, User};
 use rcgen::{
     BasicConstraints, Certificate, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
     KeyPair, KeyUsagePurpose,
 };
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::WebPkiClientVerifier;
-use rustls::{RootCertStore, ServerConfig};
+use ring::digest::{SHA256, digest};
+use rustls::crypto::CryptoProvider;
+use rustls::{ClientConfig, ConfigBuilder, ServerConfig, WantsVerifier};
 use time::OffsetDateTime;
 
+pub use credentials::Credentials;
+pub use leaf::Leaf;
+pub use requests::Applicant;
 pub use signer::Keys;
+pub use trust::{Probe, Trust};
 
 const DAY_SECONDS: i64 = 24 * 60 * 60;
-const AUTHORITY_DAYS: i64 = 3650;
-/// Leaves are issued anew at each start.
-const LEAF_DAYS: i64 = 825;
+const AUTHORITY_SECONDS: i64 = 3650 * DAY_SECONDS;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PkiError {
@@ -39,6 +46,8 @@ pub enum PkiError {
 pub struct Authority {
     certificate_pem: String,
     issuer: Issuer<'static, KeyPair>,
+    /// Of the certificates that it issues.
+    lifetime_seconds: i64,
 }
 
 /// P-256, because handshakes and token checks on rcgen's default curve take several times as long.
@@ -46,21 +55,56 @@ fn new_key() -> Result<KeyPair, rcgen::Error> {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
-fn params(common_name: &str, now: Time, days: i64) -> CertificateParams {
-    let in_days = |days| OffsetDateTime::UNIX_EPOCH + time::Duration::seconds(now.millis() / 1000 + days * DAY_SECONDS);
+fn provider() -> Arc<CryptoProvider> {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in a fifth of the time")]
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+fn client_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {
+    ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()
+}
+
+fn server_builder() -> Result<ConfigBuilder<ServerConfig, WantsVerifier>, rustls::Error> {
+    ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()
+}
+
+pub(crate) fn fingerprint(der: &[u8]) -> String {
+    digest(&SHA256, der).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn certificate_pem(der: &[u8]) -> String {
+    let encoded = BASE64_STANDARD.encode(der);
+    let lines: Vec<_> = encoded.as_bytes().chunks(64).map(String::from_utf8_lossy).collect();
+    format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
+}
+
+fn params(common_name: &str) -> CertificateParams {
     let mut params = CertificateParams::default();
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, common_name);
-    // Backdated for clients whose clocks are behind.
-    (params.not_before, params.not_after) = (in_days(-1), in_days(days));
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    params
+}
+
+/// For the client certificate of a user who is in one group.
+fn params_of(user: &User) -> CertificateParams {
+    let mut params = params(&user.name);
+    params.distinguished_name.push(DnType::OrganizationName, user.groups.concat());
+    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+    params
+}
+
+fn lasting(mut params: CertificateParams, now: Time, seconds: i64) -> CertificateParams {
+    let after = |seconds| OffsetDateTime::UNIX_EPOCH + time::Duration::milliseconds(now.plus_seconds(seconds).millis());
+    // Backdated for clients whose clocks are behind.
+    (params.not_before, params.not_after) = (after(-DAY_SECONDS), after(seconds));
     params
 }
 
 impl Authority {
     /// A new authority's certificate and then its key, as one PEM text, so that both are saved or neither.
     pub fn generate(now: Time) -> Result<String, PkiError> {
-        let mut params = params("berth-ca", now, AUTHORITY_DAYS);
+        let mut params = lasting(params("berth-ca"), now, AUTHORITY_SECONDS);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
         let key = new_key()?;
@@ -70,19 +114,20 @@ impl Authority {
     pub fn from_pem(pem: &str) -> Result<Self, PkiError> {
         let (certificate, key) = pem.split_at(pem.find("-----BEGIN PRIVATE KEY").unwrap_or(0));
         let issuer = Issuer::from_ca_cert_pem(certificate, KeyPair::from_pem(key)?)?;
-        Ok(Self { certificate_pem: certificate.into(), issuer })
+        Ok(Self { certificate_pem: certificate.into(), issuer, lifetime_seconds: 365 * DAY_SECONDS })
+    }
+
+    /// What it issues lasts this long, in place of a year.
+    pub fn with_lifetime(self, lifetime: Duration) -> Self {
+        Self { lifetime_seconds: lifetime.as_secs().min(AUTHORITY_SECONDS as u64) as i64, ..self }
     }
 
     pub fn certificate_pem(&self) -> &str {
         &self.certificate_pem
     }
 
-    fn issue(
-        &self,
-        mut params: CertificateParams,
-        usage: ExtendedKeyUsagePurpose,
-    ) -> Result<(Certificate, KeyPair), PkiError> {
-        params.extended_key_usages = vec![usage];
+    fn issue(&self, params: CertificateParams, now: Time) -> Result<(Certificate, KeyPair), PkiError> {
+        let mut params = lasting(params, now, self.lifetime_seconds);
         params.use_authority_key_identifier_extension = true;
         let key = new_key()?;
         Ok((params.signed_by(&key, &self.issuer)?, key))
@@ -90,11 +135,10 @@ impl Authority {
 
     /// A kubeconfig that carries a new administrator's certificate.
     pub fn admin_kubeconfig(&self, server_url: &str, now: Time) -> Result<String, PkiError> {
-        let mut params = params("admin", now, LEAF_DAYS);
-        params.distinguished_name.push(DnType::OrganizationName, ADMINISTRATORS);
-        let (certificate, key) = self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)?;
+        let admin = User { name: "admin".into(), groups: vec![ADMINISTRATORS.into()], ..User::default() };
+        let (certificate, key) = self.issue(params_of(&admin), now)?;
         let [authority, certificate, key] = [self.certificate_pem.clone(), certificate.pem(), key.serialize_pem()]
-            .map(|pem| base64::prelude::BASE64_STANDARD.encode(pem));
+            .map(|pem| BASE64_STANDARD.encode(pem));
         Ok(format!(
             "apiVersion: v1
 kind: Config
@@ -116,24 +160,5 @@ users:
     client-key-data: {key}
 "
         ))
-    }
-
-    /// Serves under `names` (DNS names and addresses), and accepts client certificates from this authority only.
-    pub fn tls_config(&self, names: Vec<String>, now: Time) -> Result<ServerConfig, PkiError> {
-        let mut params = params("berth", now, LEAF_DAYS);
-        params.subject_alt_names = CertificateParams::new(names)?.subject_alt_names;
-        let (certificate, key) = self.issue(params, ExtendedKeyUsagePurpose::ServerAuth)?;
-        let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(self.certificate_pem.as_bytes())?)?;
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in a fifth of the time")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let clients =
-            WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).allow_unauthenticated();
-        let mut config = ServerConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?
-            .with_client_cert_verifier(clients.build()?)
-            .with_single_cert(vec![certificate.der().clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
-        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(config)
     }
 }

@@ -1,16 +1,17 @@
-//! The built-in signers of CertificateSigningRequests.
+//! CertificateSigningRequests: making one for a node, and the built-in signers.
 
 use std::error::Error;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use berth_api::{JsonExt, Time};
+use berth_registry::access::node_user;
 use rcgen::{
-    CertificateParams, CustomExtension, ExtendedKeyUsagePurpose, IsCa, KeyUsagePurpose, SerialNumber, SigningKey,
-    SubjectPublicKeyInfo,
+    CertificateParams, CustomExtension, ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose, SerialNumber,
+    SigningKey, SubjectPublicKeyInfo,
 };
 use ring::rand::SystemRandom;
-use serde_json::Value;
+use serde_json::{Value, json};
 use time::{Duration, OffsetDateTime};
 use x509_parser::asn1_rs::Any;
 use x509_parser::pem::parse_x509_pem;
@@ -18,15 +19,42 @@ use x509_parser::prelude::{
     FromDer, GeneralName, ParsedCriAttribute, ParsedExtension, X509Certificate, X509CertificationRequest, X509Name,
 };
 
-use super::{Authority, DAY_SECONDS};
+use super::{Authority, PkiError, certificate_pem, fingerprint, new_key, params_of};
 
-const LONGEST_SECONDS: i64 = 365 * DAY_SECONDS;
-const BACKDATE: Duration = Duration::minutes(5);
+pub(super) const BACKDATE: Duration = Duration::minutes(5);
 const ALTERNATIVE_NAMES: [u64; 4] = [2, 5, 29, 17];
 const SEQUENCE: u8 = 0x30;
 const BIT_STRING: u8 = 0x03;
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
+
+/// A node's key, for which it asks a certificate.
+pub struct Applicant(KeyPair);
+
+impl Applicant {
+    /// A new key, as PEM text.
+    pub fn generate() -> Result<String, PkiError> {
+        Ok(new_key()?.serialize_pem())
+    }
+
+    pub fn from_pem(pem: &str) -> Result<Self, PkiError> {
+        Ok(Self(KeyPair::from_pem(pem)?))
+    }
+
+    /// Its name follows from the key and the node, so that asking again finds the first answer.
+    pub fn request(&self, node: &str) -> Result<Value, PkiError> {
+        let name = format!("node-csr-{}", &fingerprint(&[self.0.public_key_raw(), node.as_bytes()].concat())[..32]);
+        let request = BASE64_STANDARD.encode(params_of(&node_user(node)).serialize_request(&self.0)?.pem()?);
+        let (signer, usages) = ("kubernetes.io/kube-apiserver-client-kubelet", ["digital signature", "client auth"]);
+        Ok(json!({"metadata": {"name": name}, "spec": {"request": request, "signerName": signer, "usages": usages}}))
+    }
+
+    /// The certificate in a request's status and then the key, as one PEM text.
+    pub fn certified(&self, status: &Value) -> Option<String> {
+        let certificate = BASE64_STANDARD.decode(status["certificate"].as_str()?).ok()?;
+        Some(String::from_utf8(certificate).ok()? + &self.0.serialize_pem())
+    }
+}
 
 impl Authority {
     /// Takes the request's subject, key and alternative names, and nothing else from it.
@@ -50,7 +78,7 @@ impl Authority {
 
         let mut params = usages(signer, spec["usages"].items())?;
         let now = OffsetDateTime::from_unix_timestamp(now.millis() / 1000)?;
-        let seconds = spec["expirationSeconds"].as_i64().map_or(LONGEST_SECONDS, |asked| asked.min(LONGEST_SECONDS));
+        let seconds = spec["expirationSeconds"].as_i64().unwrap_or(i64::MAX).min(self.lifetime_seconds);
         (params.not_before, params.not_after) = (now - BACKDATE, now + Duration::seconds(seconds));
         let serial: [u8; 16] = ring::rand::generate(&SystemRandom::new()).map_err(|_| "no random numbers")?.expose();
         params.serial_number = Some(SerialNumber::from_slice(&serial));
@@ -59,10 +87,7 @@ impl Authority {
             .custom_extensions
             .extend(names.map(|(_, der)| CustomExtension::from_oid_content(&ALTERNATIVE_NAMES, der.into())));
         let draft = params.signed_by(&SubjectPublicKeyInfo::from_der(info.subject_pki.raw)?, &self.issuer)?;
-        let certificate = BASE64_STANDARD.encode(self.with_subject(draft.der(), info.subject.as_raw())?);
-        let lines: Vec<_> = certificate.as_bytes().chunks(64).map(String::from_utf8_lossy).collect();
-        Ok(BASE64_STANDARD
-            .encode(format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))))
+        Ok(BASE64_STANDARD.encode(certificate_pem(&self.with_subject(draft.der(), info.subject.as_raw())?)))
     }
 
     /// rcgen keeps one value for each attribute of a name, and a user can be in several groups. So the subject is put

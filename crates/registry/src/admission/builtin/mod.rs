@@ -48,6 +48,7 @@ pub fn mutate(call: &mut Call, operation: Operation, object: &mut Value, old: Op
 }
 
 pub fn approve(call: &mut Call, operation: Operation, object: &Value, old: Option<&Value>) -> Result<(), Status> {
+    access::restrict_node(call, object, old)?;
     if operation == Delete {
         if call.key.resource == PRIORITY_CLASSES && call.key.name.starts_with("system-") {
             return Err(Status::forbidden(&call.key, "this is a system priority class and cannot be deleted"));

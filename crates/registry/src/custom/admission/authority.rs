@@ -16,7 +16,7 @@ pub fn allows(call: &Call, check: &Val) -> bool {
         ["check", "group", "resource", "subresource", "namespace", "name"].map(|name| given(name).unwrap_or_default());
     let account = given("serviceAccount").and_then(|account| account.split_once(':'));
     let account = account.map(|(namespace, name)| User::service_account(namespace, name));
-    let act = Act { verb, group, resource, subresource, namespace, name, path: given("path") };
+    let act = Act { verb, group, resource, subresource, namespace, name, node: "", path: given("path") };
     call.registry.authorize(account.as_ref().unwrap_or(&call.options.user), &act).is_ok()
 }
 
