@@ -15,7 +15,7 @@ pub const VARIABLE: &str = "BERTH_DATA_DIR";
 
 /// An empty file that says the folder is berth's, so that berth never removes or overwrites somebody's own files.
 const MARKER: &str = "berth-data";
-const OWN_NAMES: [&str; 10] = [
+const OWN_NAMES: [&str; 11] = [
     "authority.pem",
     "front-proxy.pem",
     "containers",
@@ -26,6 +26,7 @@ const OWN_NAMES: [&str; 10] = [
     "node-name",
     "pods",
     "token-key.pem",
+    "volumes",
 ];
 
 #[derive(clap::Args)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth_api::ZONE_LABEL;
-use berth_view::{Pod, Rejections, Shape, View};
+use berth_view::{Pod, Rejection, Rejections, Shape, View};
 use smol_str::SmolStr;
 
 use crate::fit::obstacle;
@@ -13,6 +13,7 @@ use crate::fleet::{Fleet, Nomination, SlotId};
 use crate::neighbours::{Neighbours, Tally};
 use crate::preempt;
 use crate::screen::{self, Screen};
+use crate::volumes::Needs;
 
 /// Lowest wins, and a field only breaks the ties of those above it. No amount of load can outweigh evenness.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +35,14 @@ pub struct Misfit {
     pub nomination: Option<Nomination>,
 }
 
+impl Misfit {
+    pub fn everywhere(fleet: &Fleet, rejection: &Rejection) -> Self {
+        let nodes = fleet.slots.iter().filter(|slot| slot.node.is_some());
+        let rejections = nodes.map(|slot| (slot.name.clone(), rejection.clone())).collect();
+        Self { rejections: Arc::new(Rejections(rejections)), nomination: None }
+    }
+}
+
 #[derive(Default)]
 pub struct Chooser {
     screen: Screen,
@@ -44,7 +53,7 @@ pub struct Chooser {
 
 impl Chooser {
     /// It leaves the fleet as it found it.
-    pub fn choose(&mut self, fleet: &mut Fleet, view: &View, pod: &Arc<Pod>) -> Result<SmolStr, Misfit> {
+    pub fn choose(&mut self, fleet: &mut Fleet, view: &View, pod: &Arc<Pod>, needs: &Needs) -> Result<SmolStr, Misfit> {
         if std::mem::replace(&mut self.misfit_version, fleet.version) != fleet.version {
             self.misfits.clear();
         }
@@ -53,24 +62,27 @@ impl Chooser {
             return Err(Misfit { rejections: rejections.clone(), nomination: None });
         }
         let neighbours = Neighbours::count(fleet, &mut self.screen, &pod.shape);
-        if let Some(slot) = self.best(fleet, pod, &neighbours) {
+        if let Some(slot) = self.best(fleet, pod, needs, &neighbours) {
             return Ok(fleet.slots[slot].name.clone());
         }
         let count = fleet.slots.len();
         let reason = |id: SlotId| {
-            let rejection = screen::rejection(&pod.shape, fleet.slots[id].node.as_ref()?)
+            let node = fleet.slots[id].node.as_ref()?;
+            let rejection = screen::rejection(&pod.shape, node)
+                .or_else(|| needs.rejection(node))
                 .or_else(|| obstacle(fleet, &mut self.screen, pod, id, &neighbours));
             Some((fleet.slots[id].name.clone(), rejection?))
         };
         let rejections = Arc::new(Rejections((0..count).filter_map(reason).collect()));
-        let nomination = preempt::plan(fleet, &mut self.screen, view, pod);
-        if nomination.is_none() {
+        let nomination = preempt::plan(fleet, &mut self.screen, view, pod, needs);
+        // Claims change without the fleet, and those of ephemeral volumes differ among pods of one shape.
+        if nomination.is_none() && !pod.shape.has_claims() {
             self.misfits.insert(pod.shape.clone(), rejections.clone());
         }
         Err(Misfit { rejections, nomination })
     }
 
-    fn best(&mut self, fleet: &mut Fleet, pod: &Pod, neighbours: &Neighbours) -> Option<SlotId> {
+    fn best(&mut self, fleet: &mut Fleet, pod: &Pod, needs: &Needs, neighbours: &Neighbours) -> Option<SlotId> {
         let (shape, nominated) = (&pod.shape, fleet.nominated_slot(&pod.key));
         let screenings = self.screen.screenings(fleet, shape);
         let mut in_zone = Tally::new(self.screen.topology(fleet, ZONE_LABEL));
@@ -95,7 +107,10 @@ impl Chooser {
             let beats =
                 |(other, slot): (Rank, SlotId)| (rank, &fleet.slots[id].name) < (other, &fleet.slots[slot].name);
             // Ranking costs less than checking the fit, so only a would-be winner is checked.
-            if best.is_none_or(beats) && obstacle(fleet, &mut self.screen, pod, id, neighbours).is_none() {
+            if best.is_none_or(beats)
+                && needs.are_met_in(&fleet.slots[id])
+                && obstacle(fleet, &mut self.screen, pod, id, neighbours).is_none()
+            {
                 best = Some((rank, id));
             }
         }

@@ -1,8 +1,6 @@
 //! Whether a pod fits beside the pods on a node, and beside those for which room is reserved there.
 
-use std::sync::Arc;
-
-use berth_view::{Pod, Rejection, Shape};
+use berth_view::{Pod, Rejection};
 
 use crate::fleet::{Fleet, SlotId};
 use crate::neighbours::Neighbours;
@@ -16,21 +14,24 @@ pub fn obstacle(
     slot: SlotId,
     neighbours: &Neighbours,
 ) -> Option<Rejection> {
-    among_placed(fleet, &pod.shape, slot, neighbours).or_else(|| {
+    among_placed(fleet, pod, slot, neighbours).or_else(|| {
         // A nominee may never arrive, so the pod must fit both with and without it.
         let nominees = fleet.nominees_before(pod, slot);
         if nominees.is_empty() {
             return None;
         }
         nominees.iter().for_each(|nominee| fleet.suppose(nominee, slot, 1));
-        let rejection = among_placed(fleet, &pod.shape, slot, &Neighbours::count(fleet, screen, &pod.shape));
+        let rejection = among_placed(fleet, pod, slot, &Neighbours::count(fleet, screen, &pod.shape));
         nominees.iter().for_each(|nominee| fleet.suppose(nominee, slot, -1));
         rejection
     })
 }
 
-fn among_placed(fleet: &Fleet, shape: &Arc<Shape>, id: SlotId, neighbours: &Neighbours) -> Option<Rejection> {
-    let slot = &fleet.slots[id];
+fn among_placed(fleet: &Fleet, pod: &Pod, id: SlotId, neighbours: &Neighbours) -> Option<Rejection> {
+    let (slot, shape) = (&fleet.slots[id], &pod.shape);
+    if let Some((claim, _)) = shape.claims(&pod.key).find(|(claim, _)| fleet.is_taken(claim)) {
+        return Some(Rejection::ClaimInUse(claim.name));
+    }
     if let Some(taken) = shape.host_ports.iter().find(|port| slot.ports.iter().any(|held| held.clashes_with(port))) {
         return Some(Rejection::HostPort(taken.port));
     }

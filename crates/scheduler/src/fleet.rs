@@ -31,6 +31,10 @@ pub struct Fleet {
     vacant: Vec<SlotId>,
     placed: BTreeMap<Key, (Arc<Pod>, SlotId)>,
     namespaces: BTreeMap<SmolStr, Labels>,
+    /// The claims that only one pod may use at a time.
+    exclusive_claims: BTreeSet<Key>,
+    /// How many placed pods name each claim.
+    claim_users: BTreeMap<Key, i64>,
 }
 
 /// Room on a node that is kept for a pod while its victims leave.
@@ -94,6 +98,15 @@ impl Fleet {
         self.namespaces.extend(labels.map(|labels| (name.clone(), labels.clone())));
         self.version += 1;
         earlier.is_some_and(|earlier| Some(&earlier) != labels)
+    }
+
+    pub fn set_claim(&mut self, claim: &Key, is_exclusive: bool) {
+        self.exclusive_claims.remove(claim);
+        self.exclusive_claims.extend(is_exclusive.then(|| claim.clone()));
+    }
+
+    pub fn is_taken(&self, claim: &Key) -> bool {
+        self.exclusive_claims.contains(claim) && self.claim_users.contains_key(claim)
     }
 
     pub fn nominate(&mut self, key: &Key, nomination: Option<Nomination>) {
@@ -178,6 +191,7 @@ impl Fleet {
             }
         }
         add(&mut self.priorities, shape.priority, sign);
+        shape.claims(&pod.key).for_each(|(claim, _)| add(&mut self.claim_users, claim, sign));
         for (resource, amount) in shape.requests.iter() {
             *self.slots[slot].requested.entry(resource.clone()).or_default() += i128::from(sign) * i128::from(amount);
         }
@@ -225,8 +239,8 @@ impl Fleet {
 }
 
 /// Keeps no zeros.
-fn add<K: Ord + Copy>(counts: &mut BTreeMap<K, i64>, key: K, amount: i64) {
-    let count = counts.entry(key).or_default();
+fn add<K: Ord + Clone>(counts: &mut BTreeMap<K, i64>, key: K, amount: i64) {
+    let count = counts.entry(key.clone()).or_default();
     *count += amount;
     if *count == 0 {
         counts.remove(&key);

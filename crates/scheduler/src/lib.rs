@@ -6,16 +6,21 @@ mod fleet;
 mod neighbours;
 mod preempt;
 mod screen;
+mod volumes;
 mod writes;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use berth_api::Key;
-use berth_api::resource::NAMESPACES;
+use berth_api::resource::{NAMESPACES, PERSISTENT_VOLUME_CLAIMS};
+use berth_api::{Key, Time};
+use berth_view::storage::Claim;
 use berth_view::{Context, Decider, Decision, Delta, Pod, Rejection, Transition, View, Wait};
+use smol_str::SmolStr;
 
 use choose::{Chooser, Misfit};
 use fleet::{Fleet, Nomination};
+use volumes::{Needs, Storage};
 
 const NAME: &str = "default-scheduler";
 
@@ -23,7 +28,12 @@ const NAME: &str = "default-scheduler";
 pub struct Scheduler {
     fleet: Fleet,
     chooser: Chooser,
-    /// Pods that fit nowhere.
+    storage: Storage,
+    /// The nodes where pods count as placed while their claims get volumes.
+    held: BTreeMap<Key, SmolStr>,
+    /// One of those pods has given up its node.
+    has_let_go: bool,
+    /// Pods that fit nowhere, or are held.
     parked: BTreeSet<Key>,
     /// Those of them that the arrival of another pod could help.
     awaiting_arrival: BTreeSet<Key>,
@@ -49,35 +59,33 @@ impl Decider for Scheduler {
             }
         } else if delta.pod.iter().next().is_some() {
             self.observe_pod(key, &delta.pod, due);
+        } else if key.resource == PERSISTENT_VOLUME_CLAIMS {
+            self.fleet.set_claim(key, !change.removed && Claim::of(&change.object).is_for_one_pod());
         }
+        self.storage.observe(delta, due);
         // Room that was reserved may be free now, or taken by a pod of higher priority.
-        if self.fleet.take_nominations_changed() {
+        if self.fleet.take_nominations_changed() | std::mem::take(&mut self.has_let_go) {
             self.unpark_all(due);
         }
     }
 
     fn decide(&mut self, key: &Key, context: &mut Context) -> Decision {
-        let mut decision = Decision::default();
         self.unpark(key);
-        let Some(pod) = context.view.pod(key).filter(|pod| needs_node(pod) && !self.fleet.has(key)) else {
-            return decision;
-        };
-        match self.chooser.choose(&mut self.fleet, context.view, pod) {
-            Ok(node) => {
-                // It counts as placed from now on, so that the next pod sees it.
-                self.fleet.place(pod, &node);
-                writes::bind(pod, &node, &mut decision);
-            }
-            Err(Misfit { rejections, nomination }) => {
-                self.park(pod, rejections.0.values());
-                writes::explain(pod, &rejections, nomination.as_ref(), context.now, &mut decision);
-                nomination.iter().for_each(|nomination| writes::preempt(nomination, context.now, &mut decision));
-                decision.waits.push(Wait::Unschedulable(rejections));
-                decision.waits.extend(nomination.iter().map(|it| Wait::Preemption { node: it.node.clone() }));
-                self.fleet.nominate(key, nomination);
-            }
+        let held = self.held.remove(key);
+        if held.is_some() {
+            self.fleet.release(key);
         }
-        decision
+        let Some(pod) = context.view.pod(key).filter(|pod| needs_node(pod) && !self.fleet.has(key)) else {
+            return Decision::default();
+        };
+        let needs = self.storage.needs(pod, context.view).map_err(|why| Misfit::everywhere(&self.fleet, &why));
+        let choice =
+            needs.and_then(|needs| Ok((self.chooser.choose(&mut self.fleet, context.view, pod, &needs)?, needs)));
+        self.has_let_go |= held.is_some_and(|held| !choice.as_ref().is_ok_and(|(node, _)| *node == held));
+        match choice {
+            Ok((node, needs)) => self.settle_on(node, pod, &needs, context.view),
+            Err(misfit) => self.turn_down(pod, misfit, context.now),
+        }
     }
 
     fn priority(&self, view: &View, key: &Key) -> i32 {
@@ -85,16 +93,44 @@ impl Decider for Scheduler {
     }
 
     fn failed(&mut self, key: &Key, due: &mut Vec<Key>) {
-        if self.fleet.is_unconfirmed(key) {
-            self.fleet.release(key);
+        let was_promised = self.storage.stock.withdraw(key);
+        let was_placed = self.fleet.is_unconfirmed(key) && self.fleet.release(key);
+        self.held.remove(key);
+        if was_promised || was_placed {
             self.unpark_all(due);
         }
     }
 }
 
 impl Scheduler {
+    fn settle_on(&mut self, node: SmolStr, pod: &Arc<Pod>, needs: &Needs, view: &View) -> Decision {
+        // It counts as placed from now on, so that the next pod sees it.
+        self.fleet.place(pod, &node);
+        if let Some(decision) = view.node(&node).and_then(|it| needs.arrange(&pod.key, it, &mut self.storage.stock)) {
+            self.parked.insert(pod.key.clone());
+            self.held.insert(pod.key.clone(), node);
+            return decision;
+        }
+        let mut decision = Decision::default();
+        writes::bind(pod, &node, &mut decision);
+        decision
+    }
+
+    fn turn_down(&mut self, pod: &Pod, Misfit { rejections, nomination }: Misfit, now: Time) -> Decision {
+        let mut decision = Decision::default();
+        self.park(pod, rejections.0.values());
+        writes::explain(pod, &rejections, nomination.as_ref(), now, &mut decision);
+        nomination.iter().for_each(|nomination| writes::preempt(nomination, now, &mut decision));
+        decision.waits.push(Wait::Unschedulable(rejections));
+        decision.waits.extend(nomination.iter().map(|it| Wait::Preemption { node: it.node.clone() }));
+        self.fleet.nominate(&pod.key, nomination);
+        decision
+    }
+
     fn observe_pod(&mut self, key: &Key, Transition { before, after }: &Transition<Pod>, due: &mut Vec<Key>) {
+        before.iter().for_each(|pod| self.storage.set_waiting(pod, false));
         if let Some(pod) = after.as_ref().filter(|pod| needs_node(pod)) {
+            self.storage.set_waiting(pod, true);
             // After a restart, the nomination comes from the pod.
             if let Some(node) = pod.nominated.clone().filter(|_| before.is_none() && !self.fleet.has(key)) {
                 self.fleet.nominate(key, Some(Nomination { pod: pod.clone(), node, victims: Vec::new() }));
@@ -102,6 +138,7 @@ impl Scheduler {
             return due.push(key.clone());
         }
         self.unpark(key);
+        self.held.remove(key);
         self.fleet.nominate(key, None);
         let running = after.as_ref().filter(|pod| !pod.is_finished());
         let Some((pod, node)) = running.and_then(|pod| Some((pod, pod.node.as_ref()?))) else {

@@ -11,6 +11,7 @@ use crate::fit::obstacle;
 use crate::fleet::{Fleet, Nomination, SlotId};
 use crate::neighbours::Neighbours;
 use crate::screen::Screen;
+use crate::volumes::Needs;
 
 /// The search ends after this many nodes that would do without breaking a budget.
 const ENOUGH_CANDIDATES: usize = 100;
@@ -38,7 +39,7 @@ struct Search<'a> {
     allowances: BTreeMap<Key, i64>,
 }
 
-pub fn plan(fleet: &mut Fleet, screen: &mut Screen, view: &View, pod: &Arc<Pod>) -> Option<Nomination> {
+pub fn plan(fleet: &mut Fleet, screen: &mut Screen, view: &View, pod: &Arc<Pod>, needs: &Needs) -> Option<Nomination> {
     if !fleet.could_preempt(&pod.shape) {
         return None;
     }
@@ -49,6 +50,9 @@ pub fn plan(fleet: &mut Fleet, screen: &mut Screen, view: &View, pod: &Arc<Pod>)
     let (mut candidates, mut harmless) = (Vec::new(), 0);
     let slots = nominated.into_iter().chain((0..screenings.len()).filter(|slot| Some(*slot) != nominated));
     for slot in slots.filter(|slot| screenings[*slot].passes) {
+        if !needs.are_met_in(&search.fleet.slots[slot]) {
+            continue;
+        }
         let Some(victims) = search.victims_on(slot) else { continue };
         let cost = search.cost(&victims, slot, screenings[slot].last_resort);
         let is_harmless = cost.budget_breaches == 0;

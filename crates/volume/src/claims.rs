@@ -12,7 +12,13 @@ impl Reader<'_> {
     /// `settings` are those of a `persistentVolumeClaim` or an `ephemeral` volume.
     pub async fn claimed(&mut self, name: &str, settings: &Value, field: &str) -> Result<Source, String> {
         let claim = self.claim(name, settings, field).await?;
-        let unbound = || format!("persistentvolumeclaim {:?} is not bound; its Events say why", claim.key.name);
+        let unbound = || {
+            format!(
+                "persistentvolumeclaim {:?} is not bound; see its Events. If it waits for its first consumer, replace \
+                 spec.nodeName with a nodeSelector",
+                claim.key.name
+            )
+        };
         let key =
             Key::new(PERSISTENT_VOLUMES, "", claim.volume_name().filter(|_| claim.was_bound()).ok_or_else(unbound)?);
         let volume = self.get(&key).await?.map(|volume| Volume::of(&volume));

@@ -1,7 +1,7 @@
 //! A pod's own fields, as the text of files.
 
-use berth_api::{JsonExt, Quantity};
-use berth_lifecycle::Machine;
+use berth_api::JsonExt;
+use berth_lifecycle::{Machine, resource_value};
 use serde_json::Value;
 
 pub fn can_change(item: &Value) -> bool {
@@ -10,7 +10,7 @@ pub fn can_change(item: &Value) -> bool {
 
 pub fn text_of(item: &Value, pod: &Value, machine: &Machine) -> Option<String> {
     let Some(path) = item["fieldRef"]["fieldPath"].as_str() else {
-        return resource_value(&pod["spec"], &item["resourceFieldRef"], machine);
+        return resource_value(&pod["spec"], "", &item["resourceFieldRef"], machine);
     };
     let (metadata, path) = (&pod["metadata"], path.strip_prefix("metadata.")?);
     if let Some((map, key)) = path.strip_suffix("']").and_then(|path| path.split_once("['")) {
@@ -32,22 +32,4 @@ fn escaped(text: &str) -> String {
         None => c.into(),
     };
     text.chars().map(escape).collect()
-}
-
-/// A limit that is not set is the pod's, or else what the machine has.
-fn resource_value(spec: &Value, reference: &Value, machine: &Machine) -> Option<String> {
-    let mut containers = ["containers", "initContainers"].iter().flat_map(|list| spec[list].items());
-    let container = containers.find(|container| container["name"] == reference["containerName"])?;
-    let (list, name) = reference["resource"].text().split_once('.')?;
-    let (unit, capacity): (fn(Quantity) -> i64, _) = match name {
-        "cpu" => (Quantity::millis, machine.cpu_millis),
-        "memory" => (Quantity::units, machine.memory_bytes),
-        "ephemeral-storage" => (Quantity::units, machine.storage_bytes),
-        _ => (Quantity::units, 0),
-    };
-    let positive = |amount: &Value| Quantity::of(amount).map(unit).filter(|amount| *amount > 0);
-    let of = |holder: &Value| positive(&holder["resources"][list][name]);
-    let amount = of(container).unwrap_or_else(|| if list == "limits" { of(spec).unwrap_or(capacity) } else { 0 });
-    let divisor = positive(&reference["divisor"]).or_else(|| positive(&1.into()))?;
-    Some(amount.unsigned_abs().div_ceil(divisor.unsigned_abs()).to_string())
 }

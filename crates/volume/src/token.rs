@@ -51,7 +51,9 @@ impl Reader<'_> {
 /// After four fifths of its life, or a day. It follows from the token itself, so a restart changes nothing.
 fn renewal_time(token: &str) -> Option<Time> {
     let claims: Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()?;
-    let (issued, expiry) = (claims["iat"].int(), claims["exp"].int());
+    // A server may let a token live longer than was asked, for clients that never read it again.
+    let (issued, expiry) =
+        (claims["iat"].int(), claims["kubernetes.io"]["warnafter"].as_i64().or(claims["exp"].as_i64())?);
     let age = (expiry.checked_sub(issued)? / 5 * 4).min(MAX_AGE_SECONDS);
     Some(Time::from_millis(issued.checked_add(age)?.checked_mul(1000)?))
 }
