@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use berth_api::resource::{BUDGETS, DEPLOYMENTS, LEASES, NODES, PODS, REPLICA_SETS};
+use berth_api::resource::{BUDGETS, DEPLOYMENTS, JOBS, LEASES, NODES, PODS, REPLICA_SETS, STATEFUL_SETS};
 use berth_api::{Change, JsonExt, Key, Object, Time, find_condition, stable_hash};
 
 use crate::Fault;
@@ -104,7 +104,13 @@ fn summary(object: &Object) -> String {
             .items()
             .iter()
             .fold(ready, |text, taint| format!("{text} {}:{}", taint["key"].text(), taint["effect"].text())),
-        DEPLOYMENTS | REPLICA_SETS => {
+        JOBS => format!(
+            " {} active, {} succeeded, {} failed",
+            status["active"].int(),
+            status["succeeded"].int(),
+            status["failed"].int()
+        ),
+        DEPLOYMENTS | REPLICA_SETS | STATEFUL_SETS => {
             let counts = [&spec["replicas"], &status["replicas"], &status["availableReplicas"]].map(JsonExt::int);
             format!(" wants {}, has {}, {} available", counts[0], counts[1], counts[2])
         }

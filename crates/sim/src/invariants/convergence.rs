@@ -3,20 +3,20 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_api::resource::{BUDGETS, DEPLOYMENTS, NAMESPACES, REPLICA_SETS};
+use berth_api::resource::{BUDGETS, DAEMON_SETS, DEPLOYMENTS, JOBS, NAMESPACES, REPLICA_SETS, STATEFUL_SETS};
 use berth_api::{JsonExt, Key, Query};
 use berth_runtime::Runtime;
 use berth_store::State;
 use serde_json::Value;
 
-use super::{Monitor, is_deleting, is_finished, is_ready, name_of, node_of};
+use super::{Monitor, is_deleting, is_finished, is_ready, name_of, node_of, workloads};
 use crate::host::Host;
 use crate::{Verdict, ensure};
 
 pub fn check_converged(monitor: &Monitor, store: &State, hosts: &[Arc<Host>]) -> Verdict {
     hosts.iter().try_for_each(|host| check_host(monitor, host))?;
     monitor.pods.iter().try_for_each(|(key, pod)| check_pod(monitor, pod).map_err(|why| format!("{key} {why}")))?;
-    for resource in [NAMESPACES, REPLICA_SETS, DEPLOYMENTS, BUDGETS] {
+    for resource in [NAMESPACES, REPLICA_SETS, DEPLOYMENTS, BUDGETS, STATEFUL_SETS, DAEMON_SETS, JOBS] {
         for object in store.list(&Query::all(resource)).items {
             let is_done = !object.is_deleting() && is_done(resource, &object.value(), &monitor.pods);
             ensure(is_done, || format!("{} is not as it should be: {}", object.key, object.value()["status"]))?;
@@ -56,9 +56,9 @@ fn check_pod(monitor: &Monitor, pod: &Value) -> Verdict {
 
 fn is_done(resource: &str, object: &Value, pods: &BTreeMap<Key, Value>) -> bool {
     let (metadata, status, wanted) = (&object["metadata"], &object["status"], object["spec"]["replicas"].int());
-    let owned = || {
-        pods.values().filter(|pod| pod["metadata"]["ownerReferences"][0]["uid"] == metadata["uid"] && !is_finished(pod))
-    };
+    let all: Vec<_> =
+        pods.values().filter(|pod| pod["metadata"]["ownerReferences"][0]["uid"] == metadata["uid"]).collect();
+    let owned = || all.iter().filter(|pod| !is_finished(pod));
     let is_observed = status["observedGeneration"] == metadata["generation"];
     match resource {
         REPLICA_SETS => {
@@ -67,6 +67,9 @@ fn is_done(resource: &str, object: &Value, pods: &BTreeMap<Key, Value>) -> bool 
         }
         DEPLOYMENTS => is_observed && status["replicas"].int() == wanted && status["updatedReplicas"].int() == wanted,
         BUDGETS => is_observed && status["disruptedPods"].is_null(),
+        STATEFUL_SETS => is_observed && workloads::stateful_set_is_done(object, &all),
+        DAEMON_SETS => is_observed && workloads::daemon_set_is_done(object, &all),
+        JOBS => workloads::job_is_done(object, &all),
         _ => true,
     }
 }

@@ -5,6 +5,7 @@ mod convergence;
 mod kills;
 mod placement;
 mod watched;
+mod workloads;
 
 use std::collections::BTreeMap;
 

@@ -1,11 +1,16 @@
 //! berth's promises, each as a story that is told once for every seed.
 
 mod anti_affinity;
+mod autoscaler;
+mod cron_job;
+mod daemon_set;
 mod drain;
 mod evenness;
+mod job;
 mod namespace;
 mod props;
 mod replay;
+mod stateful_set;
 mod taints;
 mod turmoil;
 
@@ -17,6 +22,8 @@ use parking_lot::Mutex;
 use crate::{Report, Setup, Verdict, World, simulate};
 
 const DEFAULT_SEEDS: u64 = 200;
+/// For the scenarios of single controllers, of which there are many.
+const FEW_SEEDS: u64 = 25;
 const MAX_FAILURES: usize = 5;
 /// For scenarios that lose no node.
 const LONG_GRACE: Duration = Duration::from_secs(3600);
@@ -37,14 +44,18 @@ fn tell(seed: u64, node_grace: Duration, story: &impl AsyncFn(&mut World) -> Ver
     simulate(Setup::new(seed, node_grace), whole).unwrap()
 }
 
-/// Runs `BERTH_SEEDS` seeds on all cores, or just `BERTH_SEED` with its timeline.
 fn holds_for_every_seed(node_grace: Duration, story: impl AsyncFn(&mut World) -> Verdict + Sync) {
+    holds_for_seeds(DEFAULT_SEEDS, node_grace, story);
+}
+
+/// Runs that many seeds or `BERTH_SEEDS` on all cores, or just `BERTH_SEED` with its timeline.
+fn holds_for_seeds(seeds: u64, node_grace: Duration, story: impl AsyncFn(&mut World) -> Verdict + Sync) {
     if let Some(seed) = number("BERTH_SEED") {
         let report = tell(seed, node_grace, &story);
         println!("{}", report.timeline);
         return report.verdict.unwrap();
     }
-    let (count, next) = (number("BERTH_SEEDS").unwrap_or(DEFAULT_SEEDS), AtomicU64::new(0));
+    let (count, next) = (number("BERTH_SEEDS").unwrap_or(seeds), AtomicU64::new(0));
     let failures = Mutex::new(Vec::new());
     let work = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use berth_api::resource::{DEPLOYMENTS, PODS};
-use berth_api::{JsonExt, Key, ZONE_LABEL};
+use berth_api::{JsonExt, Key, ZONE_LABEL, find_condition};
 use berth_node::simulated_machine;
 use serde_json::{Value, json};
 
@@ -55,6 +55,15 @@ pub fn selector(app: &str) -> Value {
 pub fn homes(world: &World, app: &str) -> Vec<(Key, String)> {
     let pods = world.list(PODS).into_iter().filter(|pod| pod.labels.get("app").is_some_and(|own| own == app));
     pods.map(|pod| (pod.key.clone(), pod.value()["spec"]["nodeName"].text().to_owned())).collect()
+}
+
+pub fn serves(pod: &Value) -> bool {
+    find_condition(&pod["status"], "Ready")["status"] == "True" && pod["metadata"]["deletionTimestamp"].is_null()
+}
+
+/// A patch that starts a rollout.
+pub fn next_image() -> Value {
+    json!({"spec": {"template": {"spec": {"containers": [{"name": "main", "image": "app:2"}]}}}})
 }
 
 pub fn spread(app: &str, when_unsatisfiable: &str) -> Value {
@@ -109,6 +118,19 @@ impl Template {
     pub fn deployment(self, replicas: i64) -> Value {
         let selector = json!({"matchLabels": self.0["metadata"]["labels"]});
         json!({"spec": {"replicas": replicas, "selector": selector, "template": self.0, "progressDeadlineSeconds": 86_400}})
+    }
+
+    /// A StatefulSet or DaemonSet.
+    pub fn set(self) -> Value {
+        json!({"spec": {"selector": {"matchLabels": self.0["metadata"]["labels"]}, "template": self.0}})
+    }
+
+    pub fn exits(self, after_millis: i64, code: u8) -> Self {
+        self.scripted("exit-after", format!("{after_millis}ms")).scripted("exit-code", code.to_string())
+    }
+
+    pub fn job(self) -> Value {
+        json!({"spec": {"template": self.with("restartPolicy", "Never").0}})
     }
 
     fn scripted(mut self, name: &str, value: String) -> Self {

@@ -28,9 +28,12 @@ impl Set<'_> {
             let (old, new) = self.survivors(site, surges, &mut plan);
             let is_available = |pod: &Pod| self.availability.includes(pod);
             match (old, new) {
-                (Some(old), Some(new)) if is_available(new) || !old.is_healthy() => plan.delete.push(old),
+                // The node counts until the deletion shows, since that may fail.
+                (Some(old), Some(new)) => {
+                    plan.delete.extend((is_available(new) || !old.is_healthy()).then_some(old));
+                    spare -= 1;
+                }
                 _ if site.fit != Fit::Wanted => {}
-                (Some(_), Some(_)) => spare -= 1,
                 (Some(old), None) if rolls && is_available(old) => outdated.push((node, old)),
                 // It serves nobody, so it need not wait for its turn.
                 (Some(old), None) if rolls => {
