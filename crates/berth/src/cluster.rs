@@ -9,13 +9,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use berth_node::Agent;
 use berth_registry::Registry;
-use berth_server::{Authority, Gateway, Keys, Meter, Nodes, ProxyIdentity, Server};
+use berth_server::{Authority, Credentials, Gateway, Keys, Meter, Nodes, ProxyIdentity, Server};
 use tokio::net::TcpSocket;
 
 use crate::data_dir::DataDir;
 use crate::engine::Engine;
 use crate::output::note;
 use crate::servers::{AUTHORITY_FILE, Candidacy, PROXY_FILE, Storage, TOKEN_KEY_FILE, Vault};
+use crate::usage::Metered;
 use crate::{join, node, simulated};
 
 const LONGEST_HEARTBEAT: Duration = Duration::from_secs(10);
@@ -69,10 +70,10 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
     }
     registry.bootstrap().await?;
     let gateway = Gateway::start(&registry, proxy, authority.certificate_pem()).await;
-    let nodes = Arc::new(Nodes::new(registry.clone(), None));
+    let nodes = Arc::new(Nodes::new(registry.clone(), credentials.clone()));
     let meter = Arc::new(Meter::new(registry.clone(), nodes.clone()));
-    let candidacy = start_driver(&registry, &authority, socket.local_addr()?, settings)?;
-    let agent = start_node(data, &registry, socket.local_addr()?, settings).await?;
+    let candidacy = start_driver(&registry, &authority, &meter, socket.local_addr()?, settings)?;
+    let agent = start_node(data, &registry, &credentials, socket.local_addr()?, settings).await?;
     let simulated = settings.simulated.start(&registry, settings.heartbeat_interval());
 
     let address = reachable(socket.local_addr()?);
@@ -130,16 +131,18 @@ fn server_names(address: SocketAddr, listen: &str) -> Vec<String> {
 fn start_driver(
     registry: &Arc<Registry>,
     authority: &Authority,
+    meter: &Arc<Meter>,
     api: SocketAddr,
     settings: &Settings,
 ) -> Result<Candidacy> {
     let (node_grace, pem, signer) =
         (settings.node_grace, authority.certificate_pem().to_owned(), registry.signer().cloned());
+    let usage = Arc::new(Metered(meter.clone()));
     let deciders = move || {
         let mut deciders = berth_controllers::all(berth_controllers::Settings {
             node_grace,
             authority_pem: pem.clone(),
-            usage: Arc::new(berth_controllers::NoUsage),
+            usage: usage.clone(),
         });
         if let Some(signer) = &signer {
             deciders.extend(berth_controllers::issuers(signer.clone(), pem.clone()));
@@ -154,25 +157,35 @@ fn start_driver(
 async fn start_node(
     data: &DataDir,
     registry: &Arc<Registry>,
+    credentials: &Credentials,
     api: SocketAddr,
     settings: &Settings,
 ) -> Result<Option<Arc<Agent>>> {
     if !settings.with_node {
         return Ok(None);
     }
+    let address = Some(api.ip()).filter(|address| !address.is_loopback() && !address.is_unspecified());
+    // Only other servers would call, so a server that is alone opens no port.
+    let listener = if settings.storage.etcd.is_empty() { None } else { Some(node::listen(address).await?) };
     let settings = node::Settings {
+        address,
+        agent_port: listener.as_ref().map(|listener| listener.local_addr()).transpose()?.map(|it| it.port()),
         name: node::name(data, None)?,
         engine: settings.engine.clone(),
         labels: Vec::new(),
         heartbeat_interval: settings.heartbeat_interval(),
         local_api: Some(api),
-        ..node::Settings::default()
     };
-    match node::start(data, registry.clone(), settings).await {
+    let agent = match node::start(data, registry.clone(), settings).await {
         Err(error) if error.is::<node::Unprivileged>() => {
             note(format_args!("{error}, so this is a control plane with no node."));
-            Ok(None)
+            return Ok(None);
         }
-        agent => agent.map(Some),
+        agent => agent?,
+    };
+    if let Some(listener) = listener {
+        let tls = credentials.as_node(&agent.machine.name)?;
+        tokio::spawn(berth_server::serve_agent(agent.clone(), registry.clone(), listener, tls));
     }
+    Ok(Some(agent))
 }

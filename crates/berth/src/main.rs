@@ -19,6 +19,7 @@ mod servers;
 mod simulated;
 mod token;
 mod up;
+mod usage;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

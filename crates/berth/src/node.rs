@@ -1,6 +1,6 @@
 //! Assembles this machine's node, in a server's process or on its own.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,9 +9,12 @@ use berth_api::Client;
 use berth_node::{Agent, Records};
 use berth_runtime::BuiltIn;
 use berth_volume::Volumes;
+use tokio::net::TcpListener;
 
 use crate::data_dir::DataDir;
 use crate::engine::Engine;
+
+const AGENT_PORT: u16 = 10250;
 
 #[derive(Default)]
 pub struct Settings {
@@ -42,6 +45,13 @@ pub fn name(data: &DataDir, wanted: Option<&str>) -> Result<String> {
     berth_api::check_subdomain(name.trim())
         .map_err(|why| anyhow!("the name in {} {why}", data.path().join("node-name").display()))?;
     Ok(name.trim().into())
+}
+
+/// For the agent of a server's own node. If the usual port is taken, any will do, since the Node says which it is.
+pub async fn listen(address: Option<IpAddr>) -> Result<TcpListener> {
+    let address = address.or(berth_node::host_addresses().first().copied()).unwrap_or(Ipv4Addr::LOCALHOST.into());
+    let listener = TcpListener::bind(&[AGENT_PORT, 0].map(|port| SocketAddr::new(address, port))[..]).await;
+    listener.with_context(|| format!("cannot listen on {address} for the other servers"))
 }
 
 /// The node runs until the runtime ends.

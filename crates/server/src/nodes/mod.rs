@@ -9,9 +9,9 @@ use std::sync::{Arc, OnceLock};
 use berth_api::resource::NODES;
 use berth_api::{JsonExt, Key, NodeStreams, Reason, Status};
 use berth_registry::Registry;
-use rustls::ClientConfig;
 use serde_json::Value;
 
+use crate::Credentials;
 pub use agent::{answer, serve_agent};
 use remote::Remote;
 
@@ -19,14 +19,13 @@ const ADDRESS_ORDER: [&str; 5] = ["InternalIP", "ExternalIP", "InternalDNS", "Ex
 
 pub struct Nodes {
     registry: Arc<Registry>,
-    /// It trusts the cluster's authority, and shows the server's certificate.
-    tls: Option<Arc<ClientConfig>>,
+    credentials: Arc<Credentials>,
     local: OnceLock<Arc<dyn NodeStreams>>,
 }
 
 impl Nodes {
-    pub fn new(registry: Arc<Registry>, tls: Option<ClientConfig>) -> Self {
-        Self { registry, tls: tls.map(Arc::new), local: OnceLock::new() }
+    pub fn new(registry: Arc<Registry>, credentials: Arc<Credentials>) -> Self {
+        Self { registry, credentials, local: OnceLock::new() }
     }
 
     /// Names the node that runs in this process.
@@ -46,15 +45,15 @@ impl Nodes {
     }
 
     pub(crate) fn remote(&self, name: &str) -> Result<Remote, Status> {
-        let node = self.registry.store().get(&Key::new(NODES, "", name)).map(|node| node.value()).unwrap_or_default();
-        let remote = || {
-            let address = (address(&node)?.into(), agent_port(&node)?);
-            Some(Remote { name: name.into(), address, tls: self.tls.clone()? })
+        let unavailable = |why: &str| Reason::ServiceUnavailable.because(format!("node {name} {why}"));
+        let object =
+            self.registry.store().get(&Key::new(NODES, "", name)).ok_or_else(|| unavailable("does not exist"))?;
+        let node = object.content();
+        let Some((host, port)) = address(&node).zip(agent_port(&node)) else {
+            return Err(unavailable("has no agent to ask: its status.addresses and status.daemonEndpoints name none"));
         };
-        remote().ok_or_else(|| {
-            let fields = "status.addresses and status.daemonEndpoints";
-            Reason::ServiceUnavailable.because(format!("node {name} has no agent to ask: its {fields} name none"))
-        })
+        let tls = self.credentials.to_node(&object).map_err(|why| unavailable(&format!("cannot be called: {why}")))?;
+        Ok(Remote { name: name.into(), address: (host.into(), port), tls: Arc::new(tls) })
     }
 }
 

@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use http_body_util::{BodyExt, Either, Empty};
 use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1::SendRequest;
-use hyper::header::{CONNECTION, HeaderValue, TRANSFER_ENCODING};
+use hyper::header::{CONNECTION, COOKIE, HeaderValue, TRANSFER_ENCODING};
 use hyper::upgrade::OnUpgrade;
 use hyper::{HeaderMap, StatusCode};
 use hyper_util::rt::TokioIo;
@@ -28,6 +28,13 @@ pub fn passed_on(request: &Request, keep: impl Fn(&str) -> bool) -> HeaderMap {
     let is_passed = |name: &str| !WITHHELD.contains(&name) && !name.starts_with("impersonate-") && keep(name);
     let passed = request.head.headers.iter().filter(|(name, _)| is_passed(name.as_str()));
     let mut headers: HeaderMap = passed.map(|(name, value)| (name.clone(), value.clone())).collect();
+    // HTTP/2 sends each cookie by itself, which HTTP/1.1 forbids.
+    let cookies: Vec<_> = headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    if let Ok(joined) = HeaderValue::try_from(cookies.join(&b"; "[..]))
+        && !joined.is_empty()
+    {
+        headers.insert(COOKIE, joined);
+    }
     if request.is_upgrade() {
         headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_api::{Key, NodeUsage, Object, Sample, Status, Time};
+use berth_api::{Key, NodeUsage, Object, Reason, Sample, Status, Time};
 use berth_registry::Registry;
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -17,6 +17,7 @@ const SHORTEST_WINDOW: Duration = Duration::from_secs(1);
 const LONGEST_WINDOW: Duration = Duration::from_secs(60);
 /// Autoscalers ask about many pods of a node at once, and every 15 seconds.
 const REFRESH_PAUSE: Duration = Duration::from_secs(5);
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Meter {
     registry: Arc<Registry>,
@@ -82,6 +83,11 @@ impl Meter {
 
     /// It takes a second longer if the node has not been read lately.
     pub(super) async fn read(&self, name: &str) -> Result<Arc<Reading>, Status> {
+        let silent = || Reason::ServiceUnavailable.because(format!("node {name} does not report its usage in time"));
+        tokio::time::timeout(READ_TIMEOUT, self.read_in_turn(name)).await.map_err(|_| silent())?
+    }
+
+    async fn read_in_turn(&self, name: &str) -> Result<Arc<Reading>, Status> {
         let (node, clock) = (self.nodes.find(name)?, self.registry.clock());
         let gauge = self.gauge(name, clock.now());
         let _turn = gauge.turn.lock().await;

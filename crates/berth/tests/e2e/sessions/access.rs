@@ -1,5 +1,7 @@
 //! Who may open a session.
 
+use base64::Engine;
+
 use super::*;
 
 const UPGRADE: [(&str, &str); 3] = [("Connection", "Upgrade"), ("Upgrade", "websocket"), ("Sec-WebSocket-Key", "a")];
@@ -23,6 +25,12 @@ fn sessions_need_the_right_to_create_and_pass_admission() {
         assert_eq!((open("get", rest).0, open("create", rest).0), (403, 400), "{rest}");
     }
     assert_eq!(open("create", "attach").1, "pod web does not have a host assigned");
+
+    let token = base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(cluster.kubectl("create token default", "").trim());
+    let offer = format!("base64url.bearer.authorization.k8s.io.{token}, v4.channel.k8s.io");
+    let headers = [&UPGRADE[..], &[("Sec-WebSocket-Protocol", offer.as_str())]].concat();
+    let (_, refusal) = Api::new(&cluster.kubeconfig(), None).raw("GET", &format!("{path}/attach"), &headers, b"");
+    assert!(refusal["message"].text().contains("system:serviceaccount:default:default"), "{refusal}");
 
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CONNECT"], "resources": ["pods/exec"]});
     let expression = "object.kind == 'PodExecOptions' && object.command != ['rm']";

@@ -20,13 +20,13 @@ core, settings = client.CoreV1Api(), client.Configuration.get_default_copy()
 pod = ("shell", "default")
 
 
-def connect(path, protocol):
+def connect(path, protocol, root="namespaces/default/pods/shell"):
     context = ssl.create_default_context(cafile=settings.ssl_ca_cert)
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     context.load_cert_chain(settings.cert_file, settings.key_file)
     host = settings.host.replace("https", "wss")
     return websocket.create_connection(
-        f"{host}/api/v1/namespaces/default/pods/shell/{path}",
+        f"{host}/api/v1/{root}/{path}",
         subprotocols=[protocol] if protocol else None,
         sslopt={"context": context},
         http_no_proxy=["*"],
@@ -67,6 +67,9 @@ assert "port 9" in forward.error(9)
 echo = "exec?stdout=1&command=echo&command=hi"
 for protocol in ["", "channel.k8s.io"]:
     assert list(messages(connect(echo, protocol))) == [b"\x01", b"\x01hi\n"]
+node = core.read_namespaced_pod(*pod).spec.node_name
+direct = "exec/default/shell/main?output=1&command=echo&command=hi"
+assert b"\x01hi\n" in messages(connect(direct, "", f"nodes/{node}/proxy"))
 head = connect(
     "exec?stdin=1&stdout=1&command=head&command=-1", "v4.base64.channel.k8s.io"
 )

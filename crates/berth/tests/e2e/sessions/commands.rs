@@ -2,34 +2,43 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpStream};
-use std::process::{Command, Stdio};
 
 use super::*;
 
-/// Starts the pod `shell`, which echoes what comes to its port 7.
-pub fn start_shell(cluster: &Cluster, pod_spec: Value) {
-    cluster.run_pod("shell", script("echo one; echo two; nc -ll -p 7 -e cat", json!({}), pod_spec));
-    until("the pod listens", || cluster.kubectl("exec shell -- netstat -ltn", "").contains(":7 "));
+/// Starts the pod `shell`, which echoes what comes to its port 7, and tries every kind of session with it.
+pub fn check_sessions(api: &Api, users: &[User; 2], pod_spec: Value) {
+    api.run_pod("shell", script("echo one; echo two; nc -ll -p 7 -e cat", json!({}), pod_spec.clone()));
+    until("the pod listens", || users[0].output("kubectl exec shell -- netstat -ltn").contains(":7 "));
+    for user in users {
+        check_exec(user);
+        check_attach(api, user, pod_spec.clone());
+        check_forwarding(user);
+    }
+    if users[0].run("python3 -c 'import kubernetes'").0 != 0 {
+        return skip("needs python3 with the kubernetes package").unwrap_or(());
+    }
+    std::fs::write(users[0].home.path().join("check.py"), include_str!("client.py")).unwrap();
+    users[0].output("python3 check.py");
 }
 
-pub fn check_exec(cluster: &Cluster, protocol: &str) {
+fn check_exec(user: &User) {
     let line = "echo in | kubectl exec -i shell -- sh -c 'cat; echo err >&2; exit 3'";
     let expected = (3, "in\n".into(), "err\ncommand terminated with exit code 3\n".into());
-    assert_eq!(shell(cluster, protocol, line), expected, "{protocol}");
-    let (status, _, errors) = shell(cluster, protocol, "kubectl exec shell -- absent");
+    assert_eq!(user.run(line), expected, "{}", user.protocol);
+    let (status, _, errors) = user.run("kubectl exec shell -- absent");
     assert!(status != 0 && errors.contains("absent"), "{errors}");
-    let copy = "head -c 6000000 /dev/urandom >sent && kubectl cp sent shell:/file && kubectl cp shell:file back";
-    output_of(cluster, protocol, &format!("{copy} && cmp sent back"));
+    user.output("head -c 6000000 /dev/urandom >sent; kubectl cp sent shell:/file && kubectl cp shell:file back && cmp sent back");
 }
 
-pub fn check_forwarding(cluster: &Cluster, protocol: &str) {
-    let mut command = Command::new("kubectl");
-    command
-        .args(["port-forward", "--address", "127.0.0.1", "shell", ":7", ":9"])
-        .env("KUBECONFIG", cluster.kubeconfig());
-    command.env("KUBECTL_PORT_FORWARD_WEBSOCKETS", protocol.trim_start_matches("WEBSOCKETS="));
-    let mut kubectl =
-        command.env("HOME", cluster.data_dir()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+fn check_attach(api: &Api, user: &User, pod_spec: Value) {
+    let name = user.protocol.to_lowercase();
+    api.run_pod(&name, script("tr a-z A-Z; echo closed; exit 9", json!({"stdin": true, "stdinOnce": true}), pod_spec));
+    assert_eq!(user.output(&format!("echo in | kubectl attach -qi {name}")), "IN\nclosed\n");
+}
+
+fn check_forwarding(user: &User) {
+    let mut command = user.command("exec kubectl port-forward --address 127.0.0.1 shell :7 :9");
+    let mut kubectl = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(kubectl.stdout.take().unwrap()).lines();
     let [open, closed] = [(); 2].map(|()| lines.next().unwrap().unwrap().split(' ').nth(2).unwrap().to_owned());
     let connections = [1, 2, 3].map(|seed| (seed, TcpStream::connect(&open).unwrap()));
@@ -41,7 +50,7 @@ pub fn check_forwarding(cluster: &Cluster, protocol: &str) {
             scope.spawn(move || {
                 let mut echoed = Vec::new();
                 reader.read_to_end(&mut echoed).unwrap();
-                assert!(echoed == expected, "{protocol}: {} bytes came back", echoed.len());
+                assert!(echoed == expected, "{}: {} bytes came back", user.protocol, echoed.len());
             });
         }
     });
@@ -50,25 +59,23 @@ pub fn check_forwarding(cluster: &Cluster, protocol: &str) {
     assert!(errors.contains("error forwarding port 9 to pod shell"), "{errors}");
 }
 
-pub fn check_python(cluster: &Cluster) {
-    if !Command::new("python3").args(["-c", "import kubernetes"]).output().is_ok_and(|it| it.status.success()) {
-        return skip("needs python3 with the kubernetes package").unwrap_or(());
-    }
-    let output = cluster.run("timeout", &["100", "python3", "-"], include_str!("client.py"));
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+#[test]
+fn exec_attach_cp_and_port_forward_work_over_every_protocol() {
+    let Some(cluster) = require("kubectl").and_then(|()| Cluster::with_shell()) else { return };
+    check_sessions(&cluster, &User::all(cluster.kubeconfig()), json!({}));
+    let (code, refusal) = cluster.call("POST", &format!("{PODS}/shell/exec?stdout=1&command=true"), &Value::Null);
+    assert!(code == 400 && refusal["message"].text().starts_with("Upgrade request required"), "{refusal}");
 }
 
 #[test]
-fn exec_cp_and_port_forward_work_over_every_protocol() {
+fn debug_adds_a_container_that_sees_its_target() {
     let Some(cluster) = require("kubectl").and_then(|()| Cluster::with_shell()) else { return };
-    start_shell(&cluster, json!({}));
-    for protocol in PROTOCOLS {
-        check_exec(&cluster, protocol);
-        check_forwarding(&cluster, protocol);
-    }
-    check_python(&cluster);
-    let (code, refusal) = cluster.call("POST", &format!("{PODS}/shell/exec?stdout=1&command=true"), &Value::Null);
-    assert!(code == 400 && refusal["message"].text().starts_with("Upgrade request required"), "{refusal}");
+    cluster.run_pod("web", plain_spec());
+    let [user, _] = User::all(cluster.kubeconfig());
+    let line =
+        format!("kubectl debug -qi web --image={} --target=main -c tools --profile=general", archive::SHELL_IMAGE);
+    user.output(&format!("echo ps | {line} -- sh"));
+    until("it lists the target's process", || user.output("kubectl logs web -c tools").contains("hello"));
 }
 
 #[test]

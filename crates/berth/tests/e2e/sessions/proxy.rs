@@ -2,7 +2,6 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::Command;
 
 use super::*;
 
@@ -67,6 +66,8 @@ fn pods_services_and_nodes_are_proxied() {
         assert!(echo.text().contains(&format!("x-forwarded-uri: {root}/\r")), "it is redirected first: {echo}");
     }
 
+    let echo = cluster.raw("GET", &format!("{web}/proxy/"), &[("Cookie", "a=1"), ("Cookie", "b=2")], b"").1;
+    assert!(echo.text().contains("cookie: a=1; b=2\r"), "{echo}");
     let wrong = ["web:81", "web:other", "ftp:web:80", "absent"].map(|name| code(&format!("{PODS}/{name}")));
     assert_eq!(wrong, [503, 400, 400, 404]);
     set_address("127.0.0.1");

@@ -7,7 +7,7 @@ use super::*;
 const METRICS: &str = "/apis/metrics.k8s.io/v1beta1";
 
 #[test]
-fn top_shows_what_pods_and_nodes_use() {
+fn top_and_autoscalers_see_what_pods_and_nodes_use() {
     let Some(cluster) = require("kubectl").and_then(|()| Cluster::with_shell()) else { return };
     let limit = json!({"resources": {"limits": {"cpu": "50m"}}});
     cluster.run_pod("busy", script("while :; do :; done", limit, json!({})));
@@ -30,6 +30,13 @@ fn top_shows_what_pods_and_nodes_use() {
     assert!(row.starts_with(node) && row.contains('%'), "{row}");
     assert!(cluster.get(&format!("{NODES}/{node}/proxy/metrics/resource")).text().contains(r#"pod="busy""#));
     assert_eq!(cluster.raw("GET", &format!("{METRICS}/nodes"), &[("Impersonate-User", "nobody")], b"").0, 403);
+
+    let resources = json!({"args": ["--allocate", "40"], "resources": {"requests": {"memory": "10Mi"}}});
+    cluster.create(DEPLOYMENTS, workload("scaled", 1, spec(resources, json!({}))));
+    let scaled = until_some("its pod exists", || cluster.pods_of("scaled").pop());
+    wait(name_of(&scaled), "memory", (40_000 << 20)..i64::MAX);
+    cluster.kubectl("autoscale deployment scaled --max=2 --memory=50%", "");
+    cluster.homes("scaled", 2);
 
     let service = json!({"namespace": "default", "name": "absent"});
     let spec = json!({"group": "metrics.k8s.io", "version": "v1beta1", "service": service, "groupPriorityMinimum": 1, "versionPriority": 1});
