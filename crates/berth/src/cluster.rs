@@ -74,6 +74,10 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
     let meter = Arc::new(Meter::new(registry.clone(), nodes.clone()));
     let candidacy = start_driver(&registry, &authority, &meter, socket.local_addr()?, settings)?;
     let agent = start_node(data, &registry, &credentials, socket.local_addr()?, settings).await?;
+    let node_address = agent.as_ref().and_then(|agent| agent.machine.name_server);
+    if let Some(api) = berth_network::api_endpoint(socket.local_addr()?, node_address, &berth_node::host_addresses()) {
+        tokio::spawn(berth_network::advertise(registry.clone(), clock.clone(), api, store.etcd().is_some()));
+    }
     let simulated = settings.simulated.start(&registry, settings.heartbeat_interval());
 
     let address = reachable(socket.local_addr()?);
@@ -125,7 +129,7 @@ fn server_names(address: SocketAddr, listen: &str) -> Vec<String> {
     let addresses = berth_node::host_addresses().into_iter().chain([address.ip(), Ipv4Addr::LOCALHOST.into()]);
     let given = listen.rsplit_once(':').map(|(host, _)| host).filter(|host| berth_api::check_subdomain(host).is_ok());
     let names = ["localhost".into(), berth_node::host_name()].into_iter().chain(given.map(str::to_owned));
-    names.chain(addresses.map(|address| address.to_string())).collect()
+    names.chain(berth_network::API_NAMES.map(str::to_owned)).chain(addresses.map(|it| it.to_string())).collect()
 }
 
 fn start_driver(

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use berth_api::Client;
+use berth_network::Network;
 use berth_node::{Agent, Records};
 use berth_runtime::BuiltIn;
 use berth_volume::Volumes;
@@ -25,7 +26,6 @@ pub struct Settings {
     pub labels: Vec<(String, String)>,
     pub heartbeat_interval: Duration,
     /// Where the API listens, if that is in this process.
-    #[expect(dead_code, reason = "pods cannot reach the API yet")]
     pub local_api: Option<SocketAddr>,
     /// Where the agent serves logs and sessions.
     pub agent_port: Option<u16>,
@@ -61,11 +61,15 @@ pub async fn start(data: &DataDir, client: Arc<dyn Client>, settings: Settings) 
     }
     let clock = crate::real_clock();
     let owner = BuiltIn::claim(&data.containers()).context("cannot create the folder for containers")?;
-    let (runtime, _bridge) = settings.engine.open(data, &owner).await?;
+    let (runtime, bridge) = settings.engine.open(data, &owner).await?;
     let mut machine = berth_node::this_machine(&settings.name, data.path());
     machine.address = settings.address.unwrap_or(machine.address);
     machine.labels.extend(settings.labels);
     machine.agent_port = settings.agent_port;
+    let network = berth_network::Settings { owner, node: settings.name, bridge, local_api: settings.local_api };
+    let network = Network::start(client.clone(), clock.clone(), network).await?;
+    machine.name_server = Some(network.address.into());
+    machine.labels.extend(network.labels);
     let volumes = Arc::new(Volumes::open(data.path().join("volumes"), client.clone(), machine.clone(), clock.clone()));
     tokio::spawn(volumes.clone().run());
     let agent = Arc::new(Agent {

@@ -1,106 +1,92 @@
-//! Connects pods to a bridge on their node, each with an address that the node can reach.
+//! A node's network: the bridge that its pods are on, Services, network policies, DNS, and tunnels to other nodes.
+//!
+//! `follower` turns what the cluster says into `facts`. From those, `rules` and `dns::zone` are pure, and `keeper` makes
+//! the kernel agree.
 
 mod addresses;
+mod api;
+mod bridge;
+mod dns;
+mod facts;
+mod follower;
+mod forwarding;
+mod gate;
+mod keeper;
+mod names;
+mod netfilter;
 mod netlink;
+mod overlay;
+mod rules;
+mod table;
 
-use std::net::Ipv4Addr;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
 
-use berth_api::stable_hash;
-use parking_lot::Mutex;
-use rtnetlink::packet_route::link::{InfoData, InfoVeth};
-use rtnetlink::{LinkBridge, LinkUnspec, LinkVeth};
+use berth_api::network::{Cidr, POD_RANGE_LABEL};
+use berth_api::{Client, Clock};
+use parking_lot::RwLock;
 
-use addresses::{Addresses, PREFIX_LENGTH};
+pub use api::{API_NAMES, advertise, api_endpoint};
+pub use bridge::Bridge;
 pub use netlink::Netlink;
-
-const POD_LINK: &str = "eth0";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot {action}: {source}")]
-    Netlink { action: &'static str, source: std::io::Error },
-    #[error("every range from 10.244.0.0 up is in use on this machine")]
+    System { action: &'static str, source: std::io::Error },
+    #[error("every range in 10.224.0.0/11 is in use on this machine")]
     NoRange,
-    #[error("no address is left in {0}/{PREFIX_LENGTH}; delete some pods")]
-    NoAddress(Ipv4Addr),
+    #[error("no address is left in {0}; delete some pods")]
+    NoAddress(Cidr),
+    #[error("the node's network is not ready: it needs the API, and an IPv4 range in the Node's spec.podCIDR")]
+    NotReady,
+    #[error("a NetworkPolicy selects the pod and cannot be enforced: {0}")]
+    Unenforced(String),
+    #[error("{0}")]
+    Rules(String),
 }
 
-pub struct Bridge {
-    host: Netlink,
-    index: u32,
-    gateway: Ipv4Addr,
-    addresses: Mutex<Addresses>,
+fn cannot(action: &'static str) -> impl Fn(std::io::Error) -> Error {
+    move |source| Error::System { action, source }
 }
 
-fn bridge_name(owner: &str) -> String {
-    format!("berth{:08x}", stable_hash(owner) as u32)
+pub struct Settings {
+    /// A name that tells the nodes on one machine apart.
+    pub owner: String,
+    pub node: String,
+    /// It must already know the addresses of running pods. `None` if CNI plugins connect the pods.
+    pub bridge: Option<Arc<Bridge>>,
+    /// Where the API listens, if that is in this process.
+    pub local_api: Option<SocketAddr>,
 }
 
-fn link_name(pod_uid: &str) -> String {
-    format!("berth{:010x}", stable_hash(pod_uid) >> 24)
+pub struct Network {
+    /// Where pods find the node's own services: DNS, and an API that listens on loopback.
+    pub address: Ipv4Addr,
+    /// For the Node to be registered with.
+    pub labels: Vec<(String, String)>,
 }
 
-/// It follows from the address, so that a reused address leaves no stale ARP entry behind.
-fn hardware_address(address: Ipv4Addr) -> Vec<u8> {
-    [0x02, 0xbe].into_iter().chain(address.octets()).collect()
-}
-
-impl Bridge {
-    /// Finds or makes the bridge of `owner`, a name that tells the clusters on one machine apart.
-    pub async fn open(owner: &str) -> Result<Self, Error> {
-        let (host, name) = (Netlink::open()?, bridge_name(owner));
-        if host.index_of(&name).await.is_err() {
-            host.add_link(LinkBridge::new(&name).build()).await?;
+impl Network {
+    /// It runs until the runtime ends. Links and rules outlive it, until `Bridge::remove`.
+    pub async fn start(client: Arc<dyn Client>, clock: Clock, settings: Settings) -> Result<Self, Error> {
+        let (host, names) = (Netlink::open()?, names::Names::of(&settings.owner));
+        let index = bridge::ensure_link(&host, &names).await?;
+        host.add_address(index, names.address, 32).await?;
+        if let Some(api) = settings.local_api.filter(|api| api.ip().is_loopback()) {
+            api::relay(names.address, api).await.map_err(cannot("offer the API to pods"))?;
         }
-        let index = host.index_of(&name).await?;
-        let gateway = match host.address_of(index).await? {
-            Some(gateway) => gateway,
-            None => {
-                let gateway = addresses::free_gateway(index, &host.routed_ranges().await?).ok_or(Error::NoRange)?;
-                host.add_address(index, gateway, PREFIX_LENGTH).await?;
-                gateway
-            }
-        };
-        host.set_link(LinkUnspec::new_with_index(index).address(hardware_address(gateway)).up().build()).await?;
-        Ok(Self { host, index, gateway, addresses: Mutex::new(Addresses::new(gateway)) })
-    }
-
-    /// Deletes the bridge of `owner` and the links of the given pods, if they exist.
-    pub async fn remove(owner: &str, pod_uids: &[String]) -> Result<(), Error> {
-        let host = Netlink::open()?;
-        for name in pod_uids.iter().map(|uid| link_name(uid)).chain([bridge_name(owner)]) {
-            host.delete_link(&name).await?;
+        let facts = Arc::new(RwLock::new(facts::Facts::new(&settings.node)));
+        let dns_port = dns::serve(names.address, facts.clone()).await.map_err(cannot("serve DNS"))?;
+        let wish = settings.bridge.as_ref().map(|bridge| (POD_RANGE_LABEL.into(), bridge.range().first.to_string()));
+        let network = Self { address: names.address, labels: wish.into_iter().collect() };
+        let site = keeper::Site { host, names, index, dns_port, bridge: settings.bridge.clone() };
+        let (jobs, is_ready) = keeper::start(site, facts.clone(), client.clone(), clock);
+        let (gate, admissions) = gate::Gate::new(is_ready, jobs.clone());
+        if let Some(bridge) = settings.bridge {
+            bridge.guard_with(gate);
         }
-        Ok(())
-    }
-
-    /// Marks the address of a pod that was connected before this process started.
-    pub fn reserve(&self, pod_uid: &str, address: Ipv4Addr) {
-        self.addresses.lock().reserve(pod_uid, address);
-    }
-
-    /// The link itself goes with the pod's namespace, in the background, which is far quicker than deleting it.
-    pub fn release(&self, pod_uid: &str) {
-        self.addresses.lock().release(pod_uid);
-    }
-
-    /// `inside` talks to the pod's network namespace, which `namespace` refers to.
-    pub async fn connect(&self, pod_uid: &str, namespace: BorrowedFd<'_>, inside: &Netlink) -> Result<Ipv4Addr, Error> {
-        let address = self.addresses.lock().allocate(pod_uid).ok_or(Error::NoAddress(self.gateway))?;
-        let name = link_name(pod_uid);
-        self.host.delete_link(&name).await?;
-        let peer =
-            LinkUnspec::new_with_name(POD_LINK).address(hardware_address(address)).setns_by_fd(namespace.as_raw_fd());
-        let pair = LinkVeth::new(&name, POD_LINK).set_info_data(InfoData::Veth(InfoVeth::Peer(peer.build())));
-        self.host.add_link(pair.controller(self.index).up().build()).await?;
-
-        let index = inside.index_of(POD_LINK).await?;
-        inside.add_address(index, address, PREFIX_LENGTH).await?;
-        for link in ["lo", POD_LINK] {
-            inside.set_link(LinkUnspec::new_with_name(link).up().build()).await?;
-        }
-        inside.add_default_route(self.gateway).await?;
-        Ok(address)
+        tokio::spawn(follower::run(client, facts, admissions, jobs));
+        Ok(network)
     }
 }

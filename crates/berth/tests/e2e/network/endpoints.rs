@@ -1,7 +1,5 @@
 //! What the controllers write.
 
-use berth_api::JsonExt;
-
 use super::*;
 
 fn slices_of(service: &str) -> String {
