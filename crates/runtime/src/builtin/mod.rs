@@ -154,7 +154,7 @@ impl BuiltIn {
     }
 }
 
-fn report(action: &str, outcome: io::Result<()>) {
+pub(crate) fn report(action: &str, outcome: Result<(), impl std::fmt::Display>) {
     outcome.unwrap_or_else(|error| tracing::warn!("cannot {action}: {error}"));
 }
 

@@ -26,7 +26,7 @@ use futures_util::future::join_all;
 use tokio::net::TcpStream;
 
 use crate::builtin::turns::Turns;
-use crate::builtin::{disk, node_fault, pod_uids, remove_tree, rotated, sandbox};
+use crate::builtin::{disk, node_fault, pod_uids, remove_tree, report, rotated, sandbox};
 use crate::{Exec, Pull, Runtime, StoredImage, Usage};
 use client::Client;
 use config::Features;
@@ -39,8 +39,6 @@ const PULLED: &str = "pulled";
 const SOCKET: &str = "socket";
 
 const GREETING_PATIENCE: Duration = Duration::from_secs(10);
-const REMOVAL_TRIES: u32 = 30;
-const REMOVAL_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Cri {
@@ -84,7 +82,8 @@ impl Cri {
         let Some(socket) = Self::socket_in_use(root) else { return Ok(()) };
         let uids = pod_uids(&root.join(PODS));
         if !uids.is_empty() {
-            let cri = Self::open(&socket, root.into(), clock).await?;
+            let advise = |why| format!("{why}; start it, or remove {} if it is gone for good", root.display());
+            let cri = Self::open(&socket, root.into(), clock).await.map_err(advise)?;
             join_all(uids.iter().map(|uid| cri.stop_pod(uid, patience(uid))))
                 .await
                 .into_iter()
@@ -108,19 +107,6 @@ impl Cri {
     async fn stats(&self, id: &ContainerId) -> Option<Stats> {
         self.client.call::<StatsAnswer>("ContainerStats", Name::of(self.running(id).ok()?.id)).await.ok()?.stats
     }
-
-    /// The runtime refuses while it is away, or still busy with a start that an earlier agent asked for.
-    async fn clear(&self, pod_uid: &str) -> bool {
-        let _turn = self.turns.alone(pod_uid).await;
-        for tries_left in (0..REMOVAL_TRIES).rev() {
-            match self.remove_sandboxes(pod_uid).await {
-                Ok(()) => return true,
-                Err(why) if tries_left == 0 => tracing::warn!("cannot remove a sandbox: {why}"),
-                Err(_) => tokio::time::sleep(REMOVAL_PAUSE).await,
-            }
-        }
-        false
-    }
 }
 
 #[async_trait]
@@ -139,7 +125,7 @@ impl Runtime for Cri {
     }
 
     async fn remove_sandbox(&self, pod_uid: &str) {
-        self.clear(pod_uid).await;
+        report("remove a sandbox", self.clear(pod_uid).await);
     }
 
     async fn start(&self, launch: Launch) -> Result<Started, Fault> {
@@ -172,7 +158,7 @@ impl Runtime for Cri {
     }
 
     async fn discard(&self, id: &ContainerId) {
-        self.remove_run(id).await.unwrap_or_else(|why| tracing::warn!("cannot remove a container: {why}"));
+        report("remove a container", self.remove_run(id).await);
     }
 
     fn pods(&self) -> Vec<String> {
@@ -181,9 +167,8 @@ impl Runtime for Cri {
 
     /// While the runtime has any of it, the folder stays, so that the next agent tries again.
     async fn discard_pod(&self, pod_uid: &str) {
-        if self.clear(pod_uid).await {
-            remove_tree(&self.pod_folder(pod_uid)).unwrap_or_else(|why| tracing::warn!("cannot remove a pod: {why}"));
-        }
+        let remove = |()| remove_tree(&self.pod_folder(pod_uid)).map_err(|error| error.to_string());
+        report("remove a pod", self.clear(pod_uid).await.and_then(remove));
     }
 
     async fn last_words(&self, id: &ContainerId) -> String {

@@ -16,6 +16,9 @@ use super::messages::*;
 use super::{Cri, config};
 use crate::builtin::{etc, node_fault, subfolders};
 
+const REMOVAL_TRIES: u32 = 60;
+const REMOVAL_PAUSE: Duration = Duration::from_millis(500);
+
 impl Cri {
     async fn sandboxes(&self, pod_uid: &str) -> Result<Vec<SandboxStatus>, String> {
         let request = ListSandboxes { filter: Some(SandboxFilter { labels: config::pod_selector(pod_uid) }) };
@@ -56,13 +59,25 @@ impl Cri {
     }
 
     /// Kills what still runs in them. The exits are recorded first, since the containers go too.
-    pub(super) async fn remove_sandboxes(&self, pod_uid: &str) -> Result<(), String> {
+    async fn remove_sandboxes(&self, pod_uid: &str) -> Result<(), String> {
         for SandboxStatus { id, .. } in self.sandboxes(pod_uid).await? {
             self.client.call::<()>("StopPodSandbox", Name::of(&id)).await?;
             join_all(self.runs_of(pod_uid).iter().map(|run| self.look(run))).await;
             self.client.call::<()>("RemovePodSandbox", Name::of(id)).await?;
         }
         Ok(())
+    }
+
+    /// The runtime refuses while it is away, or still busy with a start that an earlier agent asked for.
+    pub(super) async fn clear(&self, pod_uid: &str) -> Result<(), String> {
+        let _turn = self.turns.alone(pod_uid).await;
+        for _ in 1..REMOVAL_TRIES {
+            if self.remove_sandboxes(pod_uid).await.is_ok() {
+                return Ok(());
+            }
+            tokio::time::sleep(REMOVAL_PAUSE).await;
+        }
+        self.remove_sandboxes(pod_uid).await
     }
 
     /// A container gets its grace period, or `patience` if that is shorter.
@@ -75,7 +90,7 @@ impl Cri {
             }
         };
         join_all(self.runs_of(pod_uid).iter().map(stop)).await;
-        self.remove_sandboxes(pod_uid).await
+        self.clear(pod_uid).await
     }
 
     fn runs_of(&self, pod_uid: &str) -> Vec<RunFolder> {

@@ -1,7 +1,7 @@
 //! Importing and pulling images.
 
 mod pull;
-mod registry;
+pub mod registry;
 
 use std::path::Path;
 

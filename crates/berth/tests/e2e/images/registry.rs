@@ -63,7 +63,8 @@ impl Registry {
     /// Each layer is its content and its compressed form. Returns the manifest's descriptor.
     pub fn push(&self, repository: &str, tag: &str, architecture: &str, layers: &[(&[u8], Vec<u8>)]) -> Value {
         let contents: Value = layers.iter().map(|(content, _)| digest(content)).collect();
-        let config = json!({"architecture": architecture, "os": "linux", "rootfs": {"diff_ids": contents}});
+        let config =
+            json!({"architecture": architecture, "os": "linux", "rootfs": {"type": "layers", "diff_ids": contents}});
         let blob = |media_type: &str, bytes: &[u8]| {
             let begun = agent().post(format!("http://{}/v2/{repository}/blobs/uploads/", Self::OPEN)).send_empty();
             let location = begun.unwrap().headers()["location"].to_str().unwrap().to_owned();
@@ -122,12 +123,15 @@ fn put(repository: &str, tag: &str, document: &Value) -> Value {
 
 fn demand_token(mut stream: TcpStream) {
     let mut reader = BufReader::new(&stream);
-    let is_plain = reader.fill_buf().unwrap().starts_with(b"GET");
+    let is_plain = reader.fill_buf().unwrap().first().is_some_and(u8::is_ascii_uppercase);
     let lines = reader.lines().take(if is_plain { 50 } else { 0 });
     let head: Vec<_> = lines.map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
     let shows = |secret: &str| head.iter().any(|line| line.ends_with(secret));
     let path = head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default();
-    let reply = if path.starts_with("/token?service=test&scope=repository") && shows(&BASE64_STANDARD.encode(LOGIN)) {
+    let reply = if path.starts_with("/token?")
+        && ["service=test", "scope=repository"].iter().all(|it| path.contains(it))
+        && shows(&BASE64_STANDARD.encode(LOGIN))
+    {
         "200 OK\r\nConnection: close\r\n\r\n{\"token\": \"ticket\"}".into()
     } else if shows("Bearer ticket") {
         format!("307 Moved\r\nConnection: close\r\nLocation: http://{}{path}\r\n\r\n", Registry::OPEN)

@@ -3,7 +3,8 @@
 use berth_api::JsonExt;
 use serde_json::{Value, json};
 
-use super::{await_log, ending};
+use super::confinement::{self, output_of};
+use super::{assert_has, await_log, ending, sessions};
 use crate::support::*;
 
 pub const UNTIL_TERM: &str = "trap 'exit 0' TERM; sleep 999 & wait";
@@ -12,16 +13,12 @@ pub fn polite() -> Value {
     script(UNTIL_TERM, json!({}), json!({"terminationGracePeriodSeconds": 3600}))
 }
 
-pub fn once(cluster: &Cluster, name: &str, text: &str, container: Value) -> String {
-    cluster.create(PODS, pod(name, script(text, container, json!({"restartPolicy": "Never"}))))
-}
-
 /// The annotation has a simulated pod do what the script does.
 fn acted(name: &str, spec: Value, annotation: &str, value: &str) -> Value {
     json!({"metadata": {"name": name, "annotations": {format!("simulated.berth.dev/{annotation}"): value}}, "spec": spec})
 }
 
-fn code_at_deletion(cluster: &Cluster, name: &str) -> i64 {
+pub fn code_at_deletion(cluster: &Cluster, name: &str) -> i64 {
     let mut events = cluster.watch(&format!("{PODS}?watch=true&fieldSelector=metadata.name={name}"));
     cluster.delete(&format!("{PODS}/{name}"));
     let last = events.find(|event| event["type"] == "DELETED").unwrap();
@@ -46,6 +43,14 @@ pub fn of_every_runtime(cluster: &mut Cluster) {
 pub fn of_real_runtimes(cluster: &mut Cluster) {
     a_process_gets_what_its_pod_says(cluster);
     failures_name_their_cause(cluster);
+    confinement::mounts_are_honoured(cluster);
+    confinement::namespaces_are_shared_as_asked(cluster);
+    confinement::system_calls_are_filtered(cluster);
+    confinement::limits_change_in_place(cluster);
+    if require("kubectl").is_some() {
+        sessions::exec_joins_the_container(cluster);
+        sessions::attach_carries_input_and_output(cluster);
+    }
     logs_are_rotated(cluster);
     down_stops_a_pod_and_up_brings_it_back(cluster);
 }
@@ -57,12 +62,11 @@ fn a_process_gets_what_its_pod_says(cluster: &Cluster) {
     });
     let container = json!({"securityContext": context, "workingDir": "/w", "env": [{"name": "WORD", "value": "ahoy"}]});
     let text = "echo $WORD $PWD; id; cat /etc/hosts; grep -E 'CapBnd|NoNewPrivs' /proc/1/status; touch /x";
-    let path = once(cluster, "told", text, container);
-    ending(cluster, &path);
-    let log = await_log(cluster, &path, "Read-only file system");
-    for words in ["ahoy /w\n", "uid=1000 gid=2000", "\ttold\n", "CapBnd:\t0000000000000020", "NoNewPrivs:\t1"] {
-        assert!(log.contains(words), "{words:?} is not in {log}");
-    }
+    let log = output_of(cluster, "told", text, container, json!({}));
+    assert_has(
+        &log,
+        &["ahoy /w\n", "uid=1000 gid=2000", "\ttold\n", "CapBnd:\t0000000000000020", "NoNewPrivs:\t1", "Read-only"],
+    );
 }
 
 fn failures_name_their_cause(cluster: &Cluster) {

@@ -1,11 +1,16 @@
 //! The runtimes: one contract for all three, and what is the built-in one's alone.
 
+mod built_in;
+mod confinement;
 mod containerd;
 mod contract;
+mod leaks;
+mod sessions;
 
 use berth_api::JsonExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::images::registry::{LOGIN, Registry, logins};
 use crate::support::*;
 use containerd::Containerd;
 
@@ -19,6 +24,11 @@ fn ending(cluster: &Cluster, path: &str) -> Value {
 #[track_caller]
 fn await_log(cluster: &Cluster, path: &str, words: &str) -> String {
     cluster.wait(&format!("{path}/log"), &format!("has {words:?}"), |log| log.text().contains(words)).text().into()
+}
+
+#[track_caller]
+fn assert_has(text: &str, phrases: &[&str]) {
+    phrases.iter().for_each(|words| assert!(text.contains(words), "{words:?} is not in {text}"));
 }
 
 #[test]
@@ -45,6 +55,26 @@ fn containerd_keeps_the_contract() {
     assert!(!containerd.is_empty());
     drop(cluster);
     assert!(containerd.is_empty());
+}
+
+#[test]
+fn containerd_pulls_with_the_pods_secrets() {
+    let Some(containerd) = Containerd::start() else { return };
+    let (Some(registry), Some(layer)) = (Registry::start(), archive::shell_layer()) else { return };
+    registry.push("team/app", "1", berth_api::architecture(), &[(&layer, layer.clone())]);
+    let cluster = containerd.cluster();
+    let container = json!({"image": format!("{}/team/app:1", Registry::WITH_TOKENS), "command": ["/bin/true"]});
+    let run = |name: &str, login: &str| {
+        let content = json!({".dockerconfigjson": logins(Registry::WITH_TOKENS, login)});
+        let secret =
+            json!({"metadata": {"name": name}, "type": "kubernetes.io/dockerconfigjson", "stringData": content});
+        cluster.create("/api/v1/namespaces/default/secrets", secret);
+        let fields = json!({"restartPolicy": "Never", "imagePullSecrets": [{"name": name}]});
+        cluster.create(PODS, pod(name, spec(container.clone(), fields)))
+    };
+    run("refused", "team:wrong");
+    assert_has(&cluster.wait_event("refused", "Failed"), &["spec.imagePullSecrets"]);
+    assert_eq!(ending(&cluster, &run("admitted", LOGIN))["exitCode"], 0);
 }
 
 #[test]
