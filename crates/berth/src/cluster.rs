@@ -30,6 +30,7 @@ pub struct Settings {
     pub simulated: simulated::Nodes,
     pub node_grace: Duration,
     pub certificates: join::Certificates,
+    pub guards: node::Guards,
     pub audit_log: Option<PathBuf>,
 }
 
@@ -179,6 +180,7 @@ async fn start_node(
         labels: Vec::new(),
         heartbeat_interval: settings.heartbeat_interval(),
         local_api: Some(api),
+        guards: settings.guards.clone(),
     };
     let agent = match node::start(data, registry.clone(), settings).await {
         Err(error) if error.is::<node::Unprivileged>() => {

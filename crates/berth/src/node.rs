@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use berth_api::Client;
 use berth_network::Network;
+use berth_lifecycle::Thresholds;
 use berth_node::{Agent, Records};
 use berth_runtime::BuiltIn;
 use berth_volume::Volumes;
@@ -29,6 +30,18 @@ pub struct Settings {
     pub local_api: Option<SocketAddr>,
     /// Where the agent serves logs and sessions.
     pub agent_port: Option<u16>,
+    pub guards: Guards,
+}
+
+/// How a node protects its machine from its pods.
+#[derive(Clone, Default, clap::Args)]
+pub struct Guards {
+    /// Evict pods when less than this is left, as in `memory.available<1Gi,nodefs.available<5%`
+    #[arg(long, value_name = "THRESHOLDS")]
+    eviction_hard: Option<Thresholds>,
+    /// Let pods set these sysctls beside the safe ones; a name may end in `*`
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    allowed_unsafe_sysctls: Vec<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -70,6 +83,8 @@ pub async fn start(data: &DataDir, client: Arc<dyn Client>, settings: Settings) 
     let network = Network::start(client.clone(), clock.clone(), network).await?;
     machine.name_server = Some(network.address.into());
     machine.labels.extend(network.labels);
+    machine.thresholds = settings.guards.eviction_hard.unwrap_or_default();
+    machine.allowed_sysctls = settings.guards.allowed_unsafe_sysctls;
     let volumes = Arc::new(Volumes::open(data.path().join("volumes"), client.clone(), machine.clone(), clock.clone()));
     tokio::spawn(volumes.clone().run());
     let agent = Arc::new(Agent {

@@ -44,6 +44,8 @@ pub struct Up {
     node_grace: Duration,
     #[command(flatten)]
     certificates: join::Certificates,
+    #[command(flatten)]
+    guards: crate::node::Guards,
     /// Append a line of JSON to this file for each API request
     #[arg(long, value_name = "FILE")]
     audit_log: Option<PathBuf>,
@@ -85,6 +87,7 @@ impl Up {
             audit_log: self.audit_log.clone(),
             node_grace: self.node_grace,
             certificates: self.certificates.clone(),
+            guards: self.guards.clone(),
         };
         let cluster = cluster::start(data, &settings).await?;
         note(format_args!("berth is serving at {}", cluster.url));

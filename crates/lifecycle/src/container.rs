@@ -128,6 +128,15 @@ impl Container {
         matches!(self.state, State::Starting(_) | State::Running(_))
     }
 
+    /// Whether nothing has gone wrong with a start that has yet to get past the postStart hook.
+    pub fn is_coming_up(&self) -> bool {
+        match &self.state {
+            State::Running(process) => process.health == Health::InPostStart && process.stop.is_none(),
+            State::Ended(_) => false,
+            _ => self.fault().is_none() && self.backoff_seconds() == 0,
+        }
+    }
+
     pub fn is_ready(&self) -> bool {
         self.process().is_some_and(|process| process.health == Health::Ready)
     }

@@ -225,10 +225,7 @@ impl Life {
     fn may_start(&self, pod: &Pod, index: usize) -> bool {
         // Programs rely on a postStart hook to hold back the containers after theirs.
         let holds_back = |earlier: usize| {
-            let container = &self.containers[earlier];
-            pod.containers[earlier].lifecycle.post_start.is_some()
-                && !container.has_run()
-                && container.fault().is_none()
+            pod.containers[earlier].lifecycle.post_start.is_some() && self.containers[earlier].is_coming_up()
         };
         self.sandbox == Sandbox::Ready
             && match pod.role(index) {

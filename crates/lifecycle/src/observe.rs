@@ -8,6 +8,8 @@ use crate::pod::{RestartPolicy, Role};
 use crate::process::{Cause, Health, Process, Progress};
 use crate::{Effect, Exit, Fault, Hook, Life, Outcome, Pod, Rejection, Started, Step, Watch, support};
 
+/// The pause grows with the wait. An object that a volume lacked ends it early.
+const LAST_VOLUME_RETRY_SECONDS: i64 = 60;
 /// The termination messages of all containers together.
 const MAX_LAST_WORDS_BYTES: usize = 12 << 10;
 
@@ -26,7 +28,9 @@ impl Life {
                 if self.volumes.as_ref().is_none_or(|delay| delay.fault.as_ref() != Some(&fault)) {
                     step.notices.push(Notice::warning(&pod.object, "FailedMount", why));
                 }
-                self.volumes = Some(retry(fault, now));
+                let seconds =
+                    (now.since(self.accepted_at).as_secs() as i64 / 2).clamp(RETRY_SECONDS, LAST_VOLUME_RETRY_SECONDS);
+                self.volumes = Some(Delay { until: now.plus_seconds(seconds), fault: Some(fault) });
             }
             Outcome::SandboxCreated(Ok(address)) => (self.sandbox, self.address) = (Sandbox::Ready, Some(address)),
             Outcome::SandboxCreated(Err(fault)) => {

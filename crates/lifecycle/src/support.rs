@@ -5,6 +5,9 @@ use serde_json::Value;
 
 use crate::{Machine, Pod, Rejection};
 
+/// The older way to ask for a profile.
+const APPARMOR_ANNOTATION: &str = "container.apparmor.security.beta.kubernetes.io/";
+
 /// These cannot affect another pod or the machine.
 const SAFE_SYSCTLS: [&str; 12] = [
     "kernel.shm_rmid_forced",
@@ -35,7 +38,10 @@ pub fn check_pod(pod: &Pod) -> Result<(), String> {
     let document = pod.object.value();
     let of_containers = (0..pod.containers.len())
         .flat_map(|index| unsupported(&pod.path_of(index), pod.container_in(&document, index)));
-    refuse(unsupported("spec", &document["spec"]).into_iter().chain(of_containers).collect())
+    let annotations = document["metadata"]["annotations"].entries();
+    let profiles = annotations.filter(|(key, value)| key.starts_with(APPARMOR_ANNOTATION) && *value != "unconfined");
+    let profiles = profiles.map(|(key, _)| format!("metadata.annotations[{key}]"));
+    refuse(unsupported("spec", &document["spec"]).into_iter().chain(of_containers).chain(profiles).collect())
 }
 
 pub fn check_container(pod: &Pod, document: &Value, index: usize) -> Result<(), String> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::SeekFrom;
 use std::net::IpAddr;
 use std::path::Path;
+use std::sync::Arc;
 
 use berth_api::JsonExt;
 use berth_lifecycle::{ContainerId, Effect, Exit, Fault, Launch, Outcome, Pod, Sources};
@@ -17,8 +18,8 @@ const TAIL_BYTES: usize = 2048;
 /// Holds that much text whatever the size of its records.
 const TAIL_FILE_BYTES: u64 = 64 << 10;
 
-/// A wait for an exit lasts as long as its container, so it is kept apart from the larger futures.
-pub async fn carry_out(site: &Site, pod: &Pod, address: Option<IpAddr>, effect: Effect) -> Option<Outcome> {
+/// A wait for an exit lasts as long as its container, so it holds neither the pod nor room for the larger futures.
+pub async fn carry_out(site: &Site, pod: Arc<Pod>, address: Option<IpAddr>, effect: Effect) -> Option<Outcome> {
     let runtime = &site.runtime;
     match effect {
         Effect::CreateSandbox => {
@@ -31,12 +32,14 @@ pub async fn carry_out(site: &Site, pod: &Pod, address: Option<IpAddr>, effect: 
             return Some(Outcome::SandboxRemoved);
         }
         Effect::Start(index, id) => {
-            let start = Box::pin(async { runtime.start(launch(site, pod, index, id, address).await?).await });
+            let start = Box::pin(async { runtime.start(launch(site, &pod, index, id, address).await?).await });
             return Some(Outcome::Started(index, start.await));
         }
         Effect::AwaitExit(index, id) => {
+            let may_quote_log = pod.falls_back_to_log(index);
+            drop(pod);
             let exit = runtime.wait(&id).await;
-            return Some(Box::pin(exited(site, pod, index, &id, exit)).await);
+            return Some(Box::pin(exited(site, index, &id, exit, may_quote_log)).await);
         }
         Effect::Signal(id, signal) => runtime.signal(&id, signal).await,
         Effect::Discard(id) => runtime.discard(&id).await,
@@ -82,9 +85,9 @@ async fn launch(
 }
 
 /// Adds its termination message to the end of a run.
-pub async fn exited(site: &Site, pod: &Pod, index: usize, id: &ContainerId, exit: Exit) -> Outcome {
+pub async fn exited(site: &Site, index: usize, id: &ContainerId, exit: Exit, may_quote_log: bool) -> Outcome {
     let mut words = site.runtime.last_words(id).await;
-    if words.is_empty() && exit.code != 0 && pod.falls_back_to_log(index) && !site.machine.is_simulated {
+    if words.is_empty() && exit.code != 0 && may_quote_log && !site.machine.is_simulated {
         words = end_of_log(&site.runtime.log_file(id)).await.unwrap_or_default();
     }
     Outcome::Exited(index, exit, words)

@@ -21,7 +21,7 @@ const CALM_CHECKS: u32 = 3;
 const IMAGE_PERCENTS: (u64, u64) = (15, 20);
 const IMAGE_PAUSE_SECONDS: i64 = 300;
 
-/// While all is well, a check is two system calls and a short file.
+/// While all is well, a check reads only a few numbers from the kernel.
 pub async fn run(site: &Site) {
     let (mut calm_checks, mut collect_at) = (0, Time::default());
     loop {
@@ -98,10 +98,8 @@ async fn evict_one(site: &Site, gauge: Gauge, reading: &Reading, floor: u64) -> 
         );
     }
     site.roster.evict(&pod.uid, &message);
-    if let Ok(Some(node)) = tokio::time::timeout(EVICTION_PAUSE, site.client.get(&Key::node(site.machine.name.clone())))
-        .await
-        .unwrap_or(Ok(None))
-    {
+    let key = Key::node(site.machine.name.clone());
+    if let Ok(Ok(Some(node))) = tokio::time::timeout(EVICTION_PAUSE, site.client.get(&key)).await {
         site.report(Notice::warning(&node, "EvictionThresholdMet", format!("Attempting to reclaim {resource}")));
     }
     true

@@ -106,7 +106,9 @@ impl Worker {
         let mut step = Step::default();
         for (index, id, was_running) in self.life.resume() {
             let outcome = match self.site.runtime.inspect(&id).await {
-                Some((_, Some(exit))) if was_running => effects::exited(&self.site, &self.pod, index, &id, exit).await,
+                Some((_, Some(exit))) if was_running => {
+                    effects::exited(&self.site, index, &id, exit, self.pod.falls_back_to_log(index)).await
+                }
                 Some((started, _)) => Outcome::Started(index, Ok(started)),
                 None if was_running => Outcome::Exited(index, Exit::lost(self.site.clock.now()), String::new()),
                 None => continue,
@@ -168,7 +170,7 @@ impl Worker {
         }
         for effect in effects {
             let (site, pod) = (self.site.clone(), self.life.as_granted(&self.pod));
-            self.tasks.spawn(async move { Done::Effect(effects::carry_out(&site, &pod, address, effect).await) });
+            self.tasks.spawn(async move { Done::Effect(effects::carry_out(&site, pod, address, effect).await) });
         }
         notices.into_iter().for_each(|notice| self.site.report(notice));
     }

@@ -51,7 +51,8 @@ impl Life {
         let unready: Vec<_> = lasting.filter(|it| !it.is_ready()).map(|it| it.id.name.as_str()).collect();
         match self.phase(pod) {
             "Succeeded" => Some(("PodCompleted", String::new())),
-            "Failed" => Some(("PodFailed", String::new())),
+            // Traffic should leave a pod as soon as its node has given up on it.
+            phase if phase == "Failed" || self.verdict.is_some() => Some(("PodFailed", String::new())),
             _ if unready.is_empty() => None,
             _ => Some(("ContainersNotReady", format!("containers with unready status: [{}]", unready.join(" ")))),
         }
