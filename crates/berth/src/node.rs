@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use berth_api::Client;
-use berth_network::Network;
 use berth_lifecycle::Thresholds;
+use berth_network::Network;
 use berth_node::{Agent, Records};
 use berth_runtime::BuiltIn;
 use berth_volume::Volumes;
