@@ -2,6 +2,7 @@
 
 mod forward;
 mod logs;
+mod orphan;
 mod rotation;
 mod usage;
 
@@ -43,7 +44,8 @@ impl NodeStreams for Agent {
             let quietly = |output| if matches!(output, Output::Exit(_)) { Output::Exit(0) } else { output };
             self.runtime.attach(&id, stdin, input).await.map(|outputs| outputs.map(quietly).boxed())
         } else {
-            self.runtime.exec(&id, Exec { command, stdin, tty }, input).await
+            let outputs = self.runtime.exec(&id, Exec { command, stdin, tty }, input).await;
+            if tty { outputs } else { outputs.map(orphan::outliving_client) }
         };
         // Refusing the upgrade would make kubectl try again with another protocol.
         Ok(outputs.unwrap_or_else(|why| stream::iter([Output::Failed(why)]).boxed()))

@@ -108,16 +108,14 @@ impl Session {
                     Some("error") if self.verdict.len() < MAX_VERDICT_BYTES => self.verdict.extend(bytes),
                     _ => {}
                 },
-                Frame::End(id) | Frame::Reset(id) if self.ends_session(id) => return self.outcome(true),
+                // The verdict comes after all output.
+                Frame::End(id) | Frame::Reset(id) if self.names.get(&id) == Some(&"error") => {
+                    return self.outcome(true);
+                }
                 _ => {}
             }
         }
         self.outcome(false)
-    }
-
-    /// Streams may be closed in any order, but the verdict comes after all output.
-    fn ends_session(&self, id: u32) -> bool {
-        self.names.get(&id) == Some(&"error")
     }
 
     fn outcome(&self, is_whole: bool) -> Output {

@@ -98,6 +98,14 @@ for websockets in ["true", "false"]:
     os.write(terminal, b"5\r")
     assert kubectl.wait() == 5
 
+# A command outlives its client, unless it then writes without end.
+orphan = connect("exec?stdin=1&stdout=1&command=sh", "")
+orphan.send_binary(b"\0echo $$; cat; sleep 2; touch /late; exec yes\n")
+pid = int(next(message[1:] for message in messages(orphan) if message[1:]))
+orphan.close()
+wait = f"while [ -e /proc/{pid} ]; do sleep 0.1; done; ls /late"
+subprocess.run(["kubectl", "exec", "shell", "--", "sh", "-c", wait], check=True)
+
 # Each of these must end its own session, and nothing else.
 seeded = random.Random(1)
 blocks = [zlib.compress(bytes(8 << 20)), zlib.compress(b"\xff" * 12), b"junk", b""]
