@@ -22,7 +22,7 @@ pub struct Containerd {
 impl Containerd {
     /// `None` if the test must be skipped.
     pub fn start() -> Option<Self> {
-        require("containerd").and(require("runc"))?;
+        require("containerd").and(require("runc")).and(require("iptables"))?;
         if !Path::new(CNI_PLUGINS).exists() {
             return skip("needs the CNI plugins");
         }
@@ -74,7 +74,8 @@ fn configure(folder: &Path) {
         "type": "bridge", "isDefaultGateway": true, "hairpinMode": true,
         "ipam": {"type": "host-local", "subnet": "10.244.0.0/24"},
     });
-    let network = json!({"cniVersion": "1.0.0", "name": "test", "plugins": [bridge]});
+    let ports = json!({"type": "portmap", "capabilities": {"portMappings": true}});
+    let network = json!({"cniVersion": "1.0.0", "name": "test", "plugins": [bridge, ports]});
     std::fs::write(folder.join("test.conflist"), network.to_string()).unwrap();
     let settings = format!(
         "version = 2\nroot = {:?}\ndisabled_plugins = ['io.containerd.internal.v1.opt']\n\

@@ -51,6 +51,9 @@ pub fn of_real_runtimes(cluster: &mut Cluster) {
         sessions::exec_joins_the_container(cluster);
         sessions::attach_carries_input_and_output(cluster);
     }
+    if require("nft").is_some() {
+        a_pod_is_reached_by_service_name_and_host_port(cluster);
+    }
     logs_are_rotated(cluster);
     down_stops_a_pod_and_up_brings_it_back(cluster);
 }
@@ -82,6 +85,16 @@ fn failures_name_their_cause(cluster: &Cluster) {
         assert!(message.contains(words), "{message}");
         cluster.delete(&path);
     }
+}
+
+fn a_pod_is_reached_by_service_name_and_host_port(cluster: &Cluster) {
+    let ports = json!({"ports": [{"containerPort": 8080, "hostPort": 8081}]});
+    let (_, web) = cluster.run_pod("web", script(&format!("httpd -p 8080 -h /etc; {UNTIL_TERM}"), ports, json!({})));
+    let spec = json!({"selector": {"app": "web"}, "ports": [{"port": 80, "targetPort": 8080}]});
+    cluster.create("/api/v1/namespaces/default/services", json!({"metadata": {"name": "front"}, "spec": spec}));
+    let text = "until wget -qO- http://front/hostname; do sleep 0.2; done";
+    assert!(output_of(cluster, "client", text, json!({}), json!({})).ends_with("web\nend\n"));
+    until("the host port answers", || std::net::TcpStream::connect((web["status"]["hostIP"].text(), 8081)).is_ok());
 }
 
 fn logs_are_rotated(cluster: &Cluster) {
