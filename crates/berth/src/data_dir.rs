@@ -15,7 +15,7 @@ pub const VARIABLE: &str = "BERTH_DATA_DIR";
 
 /// An empty file that says the folder is berth's, so that berth never removes or overwrites somebody's own files.
 const MARKER: &str = "berth-data";
-const OWN_NAMES: [&str; 11] = [
+const OWN_NAMES: [&str; 13] = [
     "authority.pem",
     "front-proxy.pem",
     "containers",
@@ -25,6 +25,8 @@ const OWN_NAMES: [&str; 11] = [
     "lock",
     "node-name",
     "pods",
+    "restoring",
+    "storage.json",
     "token-key.pem",
     "volumes",
 ];

@@ -27,7 +27,7 @@ pub enum CipherError {
     NotAKey(usize),
     #[error("it has no key; make one with `head -c 32 /dev/urandom | base64`")]
     Empty,
-    #[error("its Secrets are encrypted; pass the key with --encryption-key-file")]
+    #[error("its Secrets are encrypted; pass --encryption-key-file")]
     MissingKey,
     #[error("its Secrets are encrypted with a key that is not in the --encryption-key-file")]
     WrongKey,

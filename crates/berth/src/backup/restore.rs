@@ -46,7 +46,11 @@ impl Restore {
     async fn write(&self, snapshot: &Snapshot, cipher: &Cipher) -> Result<String> {
         let now = crate::real_clock().now();
         if let Some(members) = self.storage.members()? {
+            // A folder that is named now belongs to this cluster, and its old database must not start by mistake.
+            let data = self.data.data_dir.as_deref().map(DataDir::create).transpose()?;
+            let _lock = data.as_ref().map(DataDir::lock).transpose()?;
             snapshot.restore_to_etcd(&members, cipher, now, self.replace).await?;
+            data.map_or(Ok(()), |data| self.storage.remember(&data, cipher))?;
             return Ok(members.to_string());
         }
         let data = DataDir::create(&self.data.path()?)?;

@@ -38,6 +38,8 @@ pub struct Tls {
 pub struct Members {
     endpoints: Vec<Endpoint>,
     current: watch::Sender<Link>,
+    /// etcd may hang up on such a client without a word.
+    lacks_certificate: bool,
 }
 
 #[derive(Clone)]
@@ -70,7 +72,8 @@ impl Members {
         let endpoints = urls.iter().map(|url| endpoint(url, tls).map_err(|reason| unusable(url, reason)));
         let endpoints: Vec<_> = endpoints.collect::<Result<_, _>>()?;
         let channel = endpoints.first().ok_or_else(|| unusable("", "no member is named".into()))?.connect_lazy();
-        Ok(Self { endpoints, current: watch::Sender::new(Link { turn: 0, channel }) })
+        let lacks_certificate = tls.is_some_and(|tls| tls.certificate_and_key.is_none());
+        Ok(Self { endpoints, lacks_certificate, current: watch::Sender::new(Link { turn: 0, channel }) })
     }
 
     pub(super) fn current(&self) -> Link {
@@ -143,7 +146,8 @@ impl Members {
         }
         let reasons = reasons.iter().map(|(index, reason)| format!("{}: {reason}", address(&self.endpoints[*index])));
         let reasons = reasons.collect::<Vec<_>>().join("; ");
-        Err(Fault::Unreachable(format!("it is unreachable or has no quorum ({reasons})")))
+        let hint = if self.lacks_certificate { ", or wants a client certificate from --etcd-certfile" } else { "" };
+        Err(Fault::Unreachable(format!("it is unreachable or has no quorum ({reasons}){hint}")))
     }
 
     pub(super) fn unusable(&self, reason: impl fmt::Display) -> OpenError {
