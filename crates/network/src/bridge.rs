@@ -62,7 +62,7 @@ impl Bridge {
         for name in pod_uids.iter().map(|uid| names::pod_link(uid)).chain([names.tunnel, names.bridge.clone()]) {
             host.delete_link(&name).await?;
         }
-        table::remove(&names.bridge).await.map_err(Error::Rules)
+        table::remove(&names.bridge).await.map_err(Error::Other)
     }
 
     /// Marks the address of a pod that was connected before this process started.

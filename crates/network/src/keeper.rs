@@ -5,9 +5,10 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_api::network::Cidr;
-use berth_api::{Client, Clock, Notice};
+use berth_api::network::{Cidr, POD_RANGE_LABEL};
+use berth_api::{Action, Client, Clock, Key, Notice, Patch, Write};
 use rtnetlink::RouteMessageBuilder;
+use serde_json::json;
 use smol_str::SmolStr;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
@@ -15,6 +16,7 @@ use tokio::time::Instant;
 use crate::facts::SharedFacts;
 use crate::forwarding::{self, Forwarding};
 use crate::gate::Admission;
+use crate::health::HealthChecks;
 use crate::names::Names;
 use crate::overlay::Overlay;
 use crate::rules::{self, Setup};
@@ -54,6 +56,7 @@ struct Keeper {
     clock: Clock,
     table: Table,
     overlay: Overlay,
+    health_checks: HealthChecks,
     forwarding: Forwarding,
     /// `None` until the machine has been surveyed.
     local_addresses: Option<BTreeSet<Ipv4Addr>>,
@@ -83,6 +86,7 @@ pub fn start(site: Site, facts: SharedFacts, client: Arc<dyn Client>, clock: Clo
         clock,
         table,
         overlay: Overlay::default(),
+        health_checks: HealthChecks::default(),
         forwarding: Forwarding::default(),
         local_addresses: None,
         filters_bridges: false,
@@ -139,7 +143,26 @@ impl Keeper {
         let plan = self.site.bridge.as_ref().and_then(|bridge| self.facts.read().tunnels(bridge.range()));
         let tunnelled = self.overlay.update(&self.site, plan, ruled.is_ok()).await;
         self.is_ready.send_replace(true);
-        ruled.and(surveyed).and(opened).and(tunnelled)
+        let (checked, labelled) = (self.health_checks.update(&self.facts).await, self.label_node().await);
+        ruled.and(surveyed).and(opened).and(tunnelled).and(checked).and(labelled)
+    }
+
+    /// Other nodes go by the label, which is wrong if somebody else made the Node, or it had another runtime.
+    async fn label_node(&self) -> Result<(), Error> {
+        let (name, has_tunnel) = {
+            let facts = self.facts.read();
+            (facts.node.clone(), facts.own_node().map(|node| node.has_tunnel))
+        };
+        if has_tunnel.is_none_or(|has_tunnel| has_tunnel == self.site.bridge.is_some()) {
+            return Ok(());
+        }
+        let first = self.site.bridge.as_ref().map(|bridge| bridge.range().first);
+        let patch = Patch::Merge(json!({"metadata": {"labels": {POD_RANGE_LABEL: first}}}));
+        let written = self.client.write(Write { key: Key::node(name), subresource: "", action: Action::Patch(patch) });
+        written
+            .await
+            .map(drop)
+            .map_err(|why| Error::Other(format!("cannot set the node's label {POD_RANGE_LABEL}: {why}")))
     }
 
     async fn move_bridge(&self, bridge: &Bridge, range: Cidr) -> Result<(), Error> {
@@ -203,7 +226,7 @@ impl Keeper {
         if thought > Duration::from_millis(10) {
             tokio::time::sleep(thought).await;
         }
-        written.map_err(|why| Error::Rules(format!("Services, outbound NAT and network policies do not work: {why}")))
+        written.map_err(|why| Error::Other(format!("Services, outbound NAT and network policies do not work: {why}")))
     }
 
     fn policy_obstacle(&self) -> Option<&'static str> {

@@ -11,6 +11,7 @@ mod facts;
 mod follower;
 mod forwarding;
 mod gate;
+mod health;
 mod keeper;
 mod names;
 mod netfilter;
@@ -43,7 +44,7 @@ pub enum Error {
     #[error("a NetworkPolicy selects the pod and cannot be enforced: {0}")]
     Unenforced(String),
     #[error("{0}")]
-    Rules(String),
+    Other(String),
 }
 
 fn cannot(action: &'static str) -> impl Fn(std::io::Error) -> Error {

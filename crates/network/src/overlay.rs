@@ -93,7 +93,7 @@ async fn update_peers(
         if !routed.contains(range) {
             added = added.and(host.add_route(route(index, *range)).await);
         }
-        let explain = |error| Error::Rules(format!("the pods in {range}, on {machine}, are out of reach: {error}"));
+        let explain = |error| Error::Other(format!("the pods in {range}, on {machine}, are out of reach: {error}"));
         outcome = outcome.and(added.map_err(explain));
     }
     outcome

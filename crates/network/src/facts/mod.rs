@@ -47,7 +47,7 @@ pub struct Node {
     pub range: Option<Cidr>,
     pub zone: Option<SmolStr>,
     address: Option<Ipv4Addr>,
-    has_tunnel: bool,
+    pub has_tunnel: bool,
 }
 
 impl Node {

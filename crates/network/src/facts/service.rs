@@ -72,6 +72,7 @@ pub struct Service {
     pub balancer_addresses: Vec<Ipv4Addr>,
     /// Who may use the balancer's addresses, if not everyone.
     pub source_ranges: Option<Vec<Cidr>>,
+    pub health_port: Option<u16>,
     pub affinity_seconds: Option<i64>,
     pub is_internal_local: bool,
     pub is_external_local: bool,
@@ -103,6 +104,7 @@ impl Service {
                 .filter_map(|it| parsed(&it["ip"]))
                 .collect(),
             source_ranges: (!ranges.is_empty()).then(|| ranges.iter().filter_map(|range| range.parse().ok()).collect()),
+            health_port: port_number(&spec["healthCheckNodePort"]),
             affinity_seconds: (spec["sessionAffinity"] == "ClientIP")
                 .then(|| seconds.unwrap_or(USUAL_AFFINITY_SECONDS)),
             is_internal_local: spec["internalTrafficPolicy"] == "Local",

@@ -64,8 +64,44 @@ fn pods_services_and_policies_span_nodes() {
     let peers = "/apis/discovery.k8s.io/v1/namespaces/kube-system/endpointslices";
     server.wait(peers, "are gone", |list| list["items"].items().is_empty());
 
+    let (node, label) = (format!("{NODES}/b"), "berth.dev/pod-range");
+    server.patch(&node, json!({"metadata": {"labels": {label: null}}}));
+    server.wait(&node, "has its label again", |node| node["metadata"]["labels"][label].is_string());
+    client.reach(&web.address, 8080);
+
     drop(agent);
     assert!(!b.enter(|| run("ip link") + &run("nft list ruleset")).contains("berth"));
-    server.delete(&format!("{NODES}/b"));
+    server.delete(&node);
     until("the tunnel is gone", || a.enter(|| run("ip link show type vxlan")).is_empty());
+}
+
+#[test]
+fn each_live_server_is_an_endpoint_of_the_api() {
+    let Some(hosts) = require("etcd").and_then(|()| Hosts::new()) else { return };
+    let (folder, url) = (tempfile::tempdir().unwrap(), format!("http://{HUB}:2379"));
+    let mut etcd = std::process::Command::new("etcd");
+    etcd.args(["--listen-client-urls", &url, "--advertise-client-urls", &url, "--data-dir"])
+        .arg(folder.path().join("etcd"));
+    let _etcd = Process(etcd.stderr(std::process::Stdio::null()).spawn().unwrap());
+    until("etcd listens", || std::net::TcpStream::connect((HUB, 2379)).is_ok());
+    let [first, mut second] = ["a", "b"].map(|name| hosts.add(name).up(&["--no-node", "--etcd", &url]));
+    let lists = |servers: &[&Berth]| {
+        let wanted: Vec<_> = servers.iter().map(|server| server.host.address.to_string()).collect();
+        first.wait(&format!("{SLICES}/kubernetes"), "lists the live servers", |slice| {
+            let mut listed: Vec<_> = slice["endpoints"].items().iter().map(|it| it["addresses"][0].text()).collect();
+            listed.sort();
+            listed == wanted
+        });
+    };
+    lists(&[&first, &second]);
+    second.kill();
+    lists(&[&first]);
+}
+
+struct Process(std::process::Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+    }
 }

@@ -1,6 +1,6 @@
 //! Traffic to Services.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::place::ask_udp;
@@ -9,6 +9,12 @@ use super::*;
 fn both_protocols(node_port: Option<u16>) -> Value {
     let port = |name, protocol| json!({"name": name, "protocol": protocol, "port": 80, "targetPort": 8080, "nodePort": node_port});
     json!([port("tcp", "TCP"), port("udp", "UDP")])
+}
+
+fn health(port: u16) -> Option<String> {
+    let mut stream = std::net::TcpStream::connect((MACHINE, port)).ok()?;
+    stream.write_all(b"GET /healthz HTTP/1.1\r\n\r\n").ok()?;
+    std::io::read_to_string(stream).ok()
 }
 
 #[test]
@@ -93,9 +99,14 @@ fn outsiders_reach_what_is_published() {
     assert_ne!(outsider.ask(MACHINE, 80).client, OUTSIDER);
     cluster.patch(&path, json!({"spec": {"externalTrafficPolicy": "Local"}}));
     until("the source is kept", || outsider.ask(MACHINE, 80).client == OUTSIDER);
+    let health_port = cluster.get(&path)["spec"]["healthCheckNodePort"].int() as u16;
+    until("the node is healthy", || health(health_port).is_some_and(|reply| reply.starts_with("HTTP/1.1 200")));
     cluster.patch(&path, json!({"spec": {"loadBalancerSourceRanges": ["192.0.2.128/25"]}}));
     until("the outsider is shut out", || outsider.is_dropped(MACHINE, 80));
     assert_eq!(outsider.ask(MACHINE, 30080).server, "web");
+
+    cluster.patch(&path, json!({"spec": {"selector": {"app": "none"}}}));
+    until("the node is unhealthy", || health(health_port).is_some_and(|reply| reply.starts_with("HTTP/1.1 503")));
 
     let (_, far) = expose(&cluster, "far", json!({"ports": [{"port": 80}]}));
     let subsets = json!([{"addresses": [{"ip": OUTSIDER}], "ports": [{"port": 9000}]}]);
