@@ -5,6 +5,7 @@
 
 mod access;
 mod api;
+mod application;
 mod apply;
 mod cluster_kinds;
 mod command;
