@@ -16,7 +16,7 @@ use tokio::net::TcpListener;
 use crate::data_dir::DataDir;
 use crate::engine::Engine;
 
-const AGENT_PORT: u16 = 10250;
+pub const AGENT_PORT: u16 = 10250;
 
 #[derive(Default)]
 pub struct Settings {

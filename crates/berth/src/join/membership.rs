@@ -1,13 +1,15 @@
 //! What a node keeps on its disk about the cluster that it has joined, so that it can start while cut off.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use berth_api::network::SERVICE_NAME_LABEL;
 use berth_api::resource::ENDPOINT_SLICES;
-use berth_api::{Client, FieldSelector, JsonExt, Object, Query, Update};
+use berth_api::{Client, JsonExt, Labels, Object, Query, Selector, Update};
 use berth_registry::access::node_settings;
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
@@ -71,14 +73,16 @@ impl Membership {
 
     /// Follows the endpoints of the `kubernetes` Service for ever.
     pub async fn learn_servers(mut self, data: DataDir, client: Arc<dyn Client>, failover: Arc<Failover>) {
-        let fields = FieldSelector::default().and_name("kubernetes");
-        let mut updates = client.follow(Query { namespace: "default".into(), fields, ..Query::all(ENDPOINT_SLICES) });
+        let labels = Selector::exactly(&Labels::from_iter([(SERVICE_NAME_LABEL, "kubernetes")]));
+        let mut updates = client.follow(Query { namespace: "default".into(), labels, ..Query::all(ENDPOINT_SLICES) });
+        let (mut slices, entry) = (BTreeMap::new(), |slice: Arc<Object>| (slice.key.clone(), servers_in(&slice)));
         while let Some(update) = updates.next().await {
-            let servers = match update {
-                Update::Reset(slices) => slices.iter().flat_map(|slice| servers_in(slice)).collect(),
-                Update::Put(slice) => servers_in(&slice),
-                Update::Removed(_) => Vec::new(),
-            };
+            match update {
+                Update::Reset(all) => slices = all.into_iter().map(entry).collect(),
+                Update::Put(slice) => slices.extend([entry(slice)]),
+                Update::Removed(slice) => drop(slices.remove(&slice.key)),
+            }
+            let servers: Vec<_> = slices.values().flatten().cloned().collect();
             if !servers.is_empty() && servers != self.learnt_servers {
                 self.learnt_servers = servers;
                 failover.set_servers(self.servers());

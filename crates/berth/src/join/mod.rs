@@ -27,12 +27,10 @@ pub use membership::refuse_joined;
 pub use server::{Certificates, announce};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
-/// The kubelet's.
-const DEFAULT_PORT: u16 = 10250;
 
 /// Run this machine as a node of a cluster
 ///
-/// The flags but --cri are kept in the data folder, so a later start needs none of them.
+/// The data folder keeps --server and the --node-* flags, so a later start needs neither them nor the token.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth join --server https://192.0.2.10:6443 --token \"$TOKEN\"")]
 pub struct Join {
@@ -58,6 +56,8 @@ pub struct Join {
     node_port: Option<u16>,
     #[command(flatten)]
     engine: Engine,
+    #[command(flatten)]
+    guards: node::Guards,
 }
 
 fn node_name(text: &str) -> Result<String, &'static str> {
@@ -100,7 +100,7 @@ impl Join {
     async fn start(&self, data: &DataDir, token: Option<JoinToken>) -> Result<()> {
         let (name, mut membership) = self.settle(data, token.as_ref())?;
         let address = membership.address.or_else(|| address_towards(&membership.servers()));
-        let listener = listen(address, membership.port.unwrap_or(DEFAULT_PORT)).await?;
+        let listener = listen(address, membership.port.unwrap_or(node::AGENT_PORT)).await?;
         let leaf = Arc::new(match (certificate::load(data)?, &token) {
             (Some(leaf), _) if crate::real_clock().now() < leaf.expiry() => leaf,
             (_, Some(token)) => enrol(data, &name, &mut membership, token).await?,
@@ -114,6 +114,7 @@ impl Join {
             name: name.clone(),
             address,
             engine: self.engine.clone(),
+            guards: self.guards.clone(),
             labels: membership.labels.clone(),
             heartbeat_interval: membership.learn_heartbeat(client.as_ref()).await,
             agent_port: Some(listener.local_addr()?.port()),

@@ -1,8 +1,7 @@
-//! Roles, credentials, quota, and storage that is in use.
+//! Roles, credentials and quota.
 
 mod aggregation;
 mod certificates;
-mod protection;
 mod quota;
 mod token_secrets;
 
@@ -12,11 +11,7 @@ use berth_api::Signer;
 use berth_view::Decider;
 
 pub fn all() -> Vec<Box<dyn Decider>> {
-    vec![
-        Box::new(aggregation::RoleAggregation::default()),
-        Box::new(protection::StorageProtection::default()),
-        Box::new(quota::Quotas::default()),
-    ]
+    vec![Box::new(aggregation::RoleAggregation::default()), Box::new(quota::Quotas::default())]
 }
 
 /// The controllers that need the cluster's private keys. Signatures are random, so a simulation leaves them out.

@@ -16,6 +16,9 @@ use crate::validate::{Field, Problems};
 pub const ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
 /// A token outlives the grace period of its object by this, and may be this early.
 const LEEWAY_SECONDS: i64 = 60;
+/// What pods ask for by default. Many clients never read their token again, so one of this length holds for a year.
+const MOUNTED_SECONDS: i64 = 3607;
+const YEAR_SECONDS: i64 = 365 * 24 * 60 * 60;
 const EXTRA_PREFIX: &str = "authentication.kubernetes.io/";
 
 impl Call<'_> {
@@ -41,10 +44,14 @@ impl Call<'_> {
         let mut binding = self.binding(&request["spec"]["boundObjectRef"])?;
         binding.set("namespace", self.key.namespace.as_str());
         binding.set("serviceaccount", json!({"name": self.key.name, "uid": account.uid}));
+        let is_mounted = lifetime.int() == MOUNTED_SECONDS && request["spec"]["audiences"] == json!([ISSUER]);
+        let is_extended = is_mounted && binding["pod"].is_object();
+        binding.set("warnafter", is_extended.then_some(expiry.millis() / 1000));
+        let end = if is_extended { self.now.plus_seconds(YEAR_SECONDS) } else { expiry };
         let claims = json!({
             "iss": ISSUER, "sub": User::service_account(&self.key.namespace, &self.key.name).name,
             "aud": request["spec"]["audiences"], "jti": self.registry.new_uid(), "kubernetes.io": binding,
-            "iat": self.now.millis() / 1000, "nbf": self.now.millis() / 1000, "exp": expiry.millis() / 1000,
+            "iat": self.now.millis() / 1000, "nbf": self.now.millis() / 1000, "exp": end.millis() / 1000,
         });
         let signer =
             self.registry.signer().ok_or_else(|| Reason::ServiceUnavailable.because("there is no signing key"))?;

@@ -1,7 +1,10 @@
 //! Which requests are approved by themselves, and certificates that renew.
 
-use berth_api::{Time, find_condition};
-use berth_server::Applicant;
+use std::io::Write;
+use std::sync::Arc;
+
+use berth_api::{Clock, Draft, find_condition};
+use berth_server::{Applicant, Authority, Credentials, Leaf, Trust};
 
 use super::*;
 
@@ -62,12 +65,50 @@ fn certificates_renew_without_a_restart() {
     let server = hosts.add("server").up(&["--no-node", "--certificate-lifetime", "20s"]);
     let agent = hosts.add("worker").join(&server, &[]);
     let first = std::fs::read_to_string(agent.data_dir().join("node.pem")).unwrap();
-    let expiry = berth_server::Leaf::from_pem(&first).unwrap().expiry();
-    let now = || Time::from_millis(std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64);
-    until("every first certificate has expired", || now() > expiry.plus_seconds(1));
+    let expiry = Leaf::from_pem(&first).unwrap().expiry();
+    until("every first certificate has expired", || Clock::real().now() > expiry.plus_seconds(1));
 
     assert!(!server.send("GET", NODES, &[], b"").is_ok_and(|response| response.status() == 200));
     let admin = || Api::new(&server.kubeconfig(), Some(&server.kubeconfig()));
     let path = admin().create(PODS, pod("late", plain_spec()));
     until("the pod is ready", || is_ready(&admin().get(&path)));
+    assert_eq!(admin().call("GET", &format!("{path}/log"), &Value::Null).0, 200);
+}
+
+#[test]
+fn a_nodes_port_is_for_servers_and_a_server_checks_whom_it_reaches() {
+    let Some(hosts) = Hosts::new() else { return };
+    let server = hosts.add("server").up(&["--no-node", "--node-grace", "1h"]);
+    let agent = hosts.add("worker").join(&server, &[]);
+    let health = |node: &str| server.call("GET", &format!("{NODES}/{node}/proxy/healthz"), &Value::Null);
+    assert_eq!(health("worker").0, 200);
+
+    let trust =
+        Trust::from_pem(server.get(&format!("{CONFIG_MAPS}/kube-root-ca.crt"))["data"]["ca.crt"].text()).unwrap();
+    let own = Leaf::from_pem(&std::fs::read_to_string(agent.data_dir().join("node.pem")).unwrap()).unwrap();
+    let authority = Authority::from_pem(&std::fs::read_to_string(server.data_dir().join("authority.pem")).unwrap());
+    let credentials = Credentials::new(Arc::new(authority.unwrap()), Clock::real(), true).unwrap();
+    let node = Draft::new(&"nodes".into(), &server.get(&format!("{NODES}/worker"))).unwrap().at(1);
+    let as_server = credentials.to_node(&node).unwrap();
+    let is_served = |identity: &rustls::ClientConfig| {
+        let mut tls = as_server.clone();
+        tls.client_auth_cert_resolver = identity.client_auth_cert_resolver.clone();
+        let connection = rustls::ClientConnection::new(Arc::new(tls), "worker".try_into().unwrap()).unwrap();
+        let mut stream = rustls::StreamOwned::new(connection, TcpStream::connect((agent.host.address, 10250)).unwrap());
+        stream.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").and_then(|()| stream.read_exact(&mut [0; 4])).is_ok()
+    };
+    let [as_node, as_nobody] = [Some(Arc::new(own)), None].map(|own| trust.to_servers(own).unwrap());
+    assert_eq!([&as_server, &as_node, &as_nobody].map(is_served), [true, false, false]);
+
+    // It reports itself as a kubelet, whose own certificate would pass.
+    let path = server.add_node("misplaced");
+    for (host, port) in [(&agent.host, 10250), (&server.host, 6443)] {
+        let status = json!({
+            "addresses": [{"type": "InternalIP", "address": host.address}], "nodeInfo": {"kubeletVersion": "v1.34.0"},
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
+        });
+        server.patch(&format!("{path}/status"), json!({"status": status}));
+        let (code, refusal) = health("misplaced");
+        assert!(code >= 500 && refusal["message"].text().contains("certificate"), "{code}: {refusal}");
+    }
 }

@@ -4,7 +4,13 @@ mod authorization;
 mod certificates;
 mod enrolment;
 pub mod hosts;
+mod kubelet;
 mod outages;
+mod volumes;
+
+use std::io::Read;
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
 
 use berth_api::JsonExt;
 use serde_json::{Value, json};
@@ -17,8 +23,12 @@ fn assert_forbidden((code, reply): (u16, Value), words: &str) {
     assert!(code == 403 && reply["message"].text().contains(words), "{code}: {reply}");
 }
 
-/// Whether the `berth hello` in a pod accepts a connection from its own host.
+/// To port 8080 of a pod, from its own host.
+fn connect(host: &Host, pod: &Value) -> Option<TcpStream> {
+    let address = SocketAddr::new(pod["status"]["podIP"].text().parse().unwrap(), 8080);
+    host.enter(|| TcpStream::connect_timeout(&address, Duration::from_secs(1)).ok())
+}
+
 fn answers(host: &Host, pod: &Value) -> bool {
-    let address = std::net::SocketAddr::new(pod["status"]["podIP"].text().parse().unwrap(), 8080);
-    host.enter(|| std::net::TcpStream::connect_timeout(&address, std::time::Duration::from_secs(1)).is_ok())
+    connect(host, pod).is_some()
 }

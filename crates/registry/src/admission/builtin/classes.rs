@@ -27,7 +27,10 @@ pub fn default_ingress_class(call: &Call, ingress: &mut Value) {
 fn default_of(call: &Call, resource: &str, marks: &[&str]) -> Option<String> {
     let is_marked = |class: Value| marks.iter().any(|mark| class["metadata"]["annotations"][mark] == "true");
     let marked = objects(call, resource, "").into_iter().filter(|class| is_marked(class.value()));
-    marked.min_by_key(|class| Reverse(class.created)).map(|class| class.key.name.to_string())
+    // A user's class can be made in the same second as the built-in one, and is still the newer.
+    marked
+        .min_by_key(|class| (Reverse(class.created), class.key.name == "standard"))
+        .map(|class| class.key.name.to_string())
 }
 
 pub fn protect(call: &Call, object: &mut Value) {
