@@ -4,12 +4,14 @@ mod sets;
 mod sizes;
 mod status;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use berth_api::resource::{DEPLOYMENTS, PODS, REPLICA_SETS};
 use berth_api::{JsonExt, Key, Notice, Object, Write};
 use berth_view::{Context, Decider, Decision, Delta, View, Wait};
 use serde_json::Value;
+use smol_str::SmolStr;
 
 use crate::claim::{self, Selectors};
 use sets::{REVISION, Set};
@@ -17,6 +19,16 @@ use sets::{REVISION, Set};
 #[derive(Default)]
 pub struct Deployments {
     selectors: Selectors,
+    touches: BTreeMap<Key, BTreeSet<Touch>>,
+}
+
+/// A write that keeps a set's size. Each is made once, since a webhook may undo it every time.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Touch {
+    /// Of the Deployment.
+    generation: i64,
+    set_uid: SmolStr,
+    revision: SmolStr,
 }
 
 /// A Deployment and its ReplicaSets, decoded.
@@ -62,18 +74,23 @@ impl Decider for Deployments {
 
     fn decide(&mut self, key: &Key, context: &mut Context) -> Decision {
         let view = context.view;
+        let mut touches = self.touches.remove(key).unwrap_or_default();
         let (Some(object), Some(selector)) = (view.get(key), self.selectors.get(key)) else {
             return Decision::default();
         };
         if let Some(decision) = claim::settle(view, object, selector, REPLICA_SETS) {
             return decision;
         }
+        touches.retain(|touch| touch.generation == object.generation);
         let rollout = Rollout::new(view, object);
         let mut decision = Decision::default();
         let mut updated = rollout.value.clone();
         if !object.is_deleting() && view.get(&Key::namespace(key.namespace.clone())).is_some_and(|it| !it.is_deleting())
         {
-            rollout.advance(view, &mut updated, &mut decision);
+            rollout.advance(view, &mut updated, &mut touches, &mut decision);
+        }
+        if !touches.is_empty() {
+            self.touches.insert(key.clone(), touches);
         }
         if let Some(new) = &rollout.new {
             updated["metadata"]["annotations"].set(REVISION, rollout.revision_of(new).to_string());
@@ -84,6 +101,10 @@ impl Decider for Deployments {
         }
         decision
     }
+
+    fn failed(&mut self, key: &Key, _due: &mut Vec<Key>) {
+        self.touches.remove(key);
+    }
 }
 
 impl<'a> Rollout<'a> {
@@ -91,8 +112,7 @@ impl<'a> Rollout<'a> {
         let value = object.value();
         let mut old: Vec<_> = claim::controlled_by(view, object, REPLICA_SETS).map(Set::new).collect();
         old.sort_by_key(|set| (set.revision, set.object.created));
-        let new =
-            old.iter().position(|set| set.has_template(&value["spec"]["template"])).map(|index| old.remove(index));
+        let new = sets::position_of_current(&old, &object.key, &value).map(|index| old.remove(index));
 
         let (replicas, rolling) = (value["spec"]["replicas"].int(), &value["spec"]["strategy"]["rollingUpdate"]);
         let max_surge = rolling["maxSurge"].scaled(replicas, true).unwrap_or(0);
@@ -111,13 +131,13 @@ impl<'a> Rollout<'a> {
         self.value["spec"]["paused"].flag()
     }
 
-    fn advance(&self, view: &View, updated: &mut Value, decision: &mut Decision) {
+    fn advance(&self, view: &View, updated: &mut Value, touches: &mut BTreeSet<Touch>, decision: &mut Decision) {
         let sizes = self.sizes(view, &mut decision.waits);
         for (set, size) in self.old.iter().zip(sizes.old) {
-            self.resize(set, self.sized(set.value.clone(), size), decision);
+            self.resize(set, self.sized(set.value.clone(), size), touches, decision);
         }
         match (&self.new, sizes.new) {
-            (Some(set), Some(size)) => self.resize(set, self.sized(self.as_current(set), size), decision),
+            (Some(set), Some(size)) => self.resize(set, self.sized(self.as_current(set), size), touches, decision),
             (None, Some(size)) => {
                 let (key, set) = self.new_set();
                 if view.get(&key).is_some() {
@@ -138,7 +158,7 @@ impl<'a> Rollout<'a> {
         }
     }
 
-    fn resize(&self, set: &Set, wanted: Value, decision: &mut Decision) {
+    fn resize(&self, set: &Set, wanted: Value, touches: &mut BTreeSet<Touch>, decision: &mut Decision) {
         let size = wanted["spec"]["replicas"].int();
         if size != set.size {
             decision.write_and_tell(
@@ -146,7 +166,10 @@ impl<'a> Rollout<'a> {
                 self.scaling_notice(&set.object.key, set.size, size),
             );
         } else if wanted != set.value {
-            decision.write(Write::update(set.object, wanted));
+            let revision = wanted["metadata"]["annotations"][REVISION].text().into();
+            if touches.insert(Touch { generation: self.object.generation, set_uid: set.object.uid.clone(), revision }) {
+                decision.write(Write::update(set.object, wanted));
+            }
         }
     }
 

@@ -11,6 +11,8 @@ use super::Rollout;
 pub const REVISION: &str = "deployment.kubernetes.io/revision";
 const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
 const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
+/// On a set whose template admission changed as it was created.
+const ALTERED: &str = "berth.dev/template-altered";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const HASH_LABEL: &str = "pod-template-hash";
 const HASH_LENGTH: usize = 10;
@@ -41,7 +43,7 @@ impl<'a> Set<'a> {
         }
     }
 
-    pub fn has_template(&self, template: &Value) -> bool {
+    fn has_template(&self, template: &Value) -> bool {
         let unhashed = |template: &Value| {
             let mut template = template.clone();
             template["metadata"]["labels"].unset(HASH_LABEL);
@@ -61,6 +63,25 @@ impl<'a> Set<'a> {
     }
 }
 
+/// The hash of a Deployment's template, and the key of a set made from it.
+fn hash_and_key(key: &Key, deployment: &Value) -> (String, Key) {
+    let source = format!("{}{}", deployment["spec"]["template"], deployment["status"]["collisionCount"]);
+    let (hash, name) = (hashed_suffix(source, HASH_LENGTH), &key.name);
+    let name = format!("{}-{hash}", name[..name.floor_char_boundary(252 - HASH_LENGTH)].trim_end_matches('.'));
+    (hash, key.sibling(REPLICA_SETS, name))
+}
+
+/// A set that a webhook altered is known by its name, or each would be followed by another. One that was edited later is
+/// replaced.
+pub fn position_of_current(sets: &[Set], key: &Key, deployment: &Value) -> Option<usize> {
+    sets.iter().position(|set| set.has_template(&deployment["spec"]["template"])).or_else(|| {
+        let (_, key) = hash_and_key(key, deployment);
+        let was_altered =
+            |set: &Set| set.object.generation == 1 || set.value["metadata"]["annotations"].get(ALTERED).is_some();
+        sets.iter().position(|set| set.object.key == key && was_altered(set))
+    })
+}
+
 impl Rollout<'_> {
     fn next_revision(&self) -> i64 {
         self.old.last().map_or(0, |set| set.revision).saturating_add(1)
@@ -73,8 +94,7 @@ impl Rollout<'_> {
 
     pub(super) fn new_set(&self) -> (Key, Value) {
         let spec = &self.value["spec"];
-        let hash =
-            hashed_suffix(format!("{}{}", spec["template"], self.value["status"]["collisionCount"]), HASH_LENGTH);
+        let (hash, key) = hash_and_key(&self.object.key, &self.value);
         let (mut template, mut selector) = (spec["template"].clone(), spec["selector"].clone());
         template["metadata"]["labels"].set(HASH_LABEL, hash.as_str());
         selector["matchLabels"].set(HASH_LABEL, hash.as_str());
@@ -82,20 +102,22 @@ impl Rollout<'_> {
             "metadata": {"labels": template["metadata"]["labels"], "ownerReferences": [self.object.as_controller()]},
             "spec": {"selector": selector, "template": template},
         });
-        let name = &self.object.key.name;
-        let name = format!("{}-{hash}", name[..name.floor_char_boundary(252 - HASH_LENGTH)].trim_end_matches('.'));
-        (self.object.key.sibling(REPLICA_SETS, name), self.with_inheritance(set, self.next_revision()))
+        (key, self.with_inheritance(set, self.next_revision()))
     }
 
     pub(super) fn as_current(&self, set: &Set) -> Value {
-        self.with_inheritance(set.value.clone(), self.revision_of(set))
+        let mut current = self.with_inheritance(set.value.clone(), self.revision_of(set));
+        if !set.has_template(&self.value["spec"]["template"]) {
+            current["metadata"]["annotations"].set(ALTERED, "true");
+        }
+        current
     }
 
     fn with_inheritance(&self, mut set: Value, revision: i64) -> Value {
         let inherited = self.value["metadata"]["annotations"].entries();
-        for (key, value) in
-            inherited.filter(|(key, _)| *key != LAST_APPLIED && !key.starts_with("deployment.kubernetes.io/"))
-        {
+        for (key, value) in inherited.filter(|(key, _)| {
+            ![LAST_APPLIED, ALTERED].contains(&key.as_str()) && !key.starts_with("deployment.kubernetes.io/")
+        }) {
             set["metadata"]["annotations"].set(key, value.clone());
         }
         set["metadata"]["annotations"].set(REVISION, revision.to_string());

@@ -25,6 +25,8 @@ fn review(head: &Parts, review: &Value) -> Value {
         "/stray" => json!({"allowed": true, "uid": "another"}),
         "/count" => add("/data/count", review["request"]["object"]["data"].entries().count().to_string().into()),
         "/sidecar" => add("/spec/template/spec/containers/-", json!({"name": "side", "image": "b:1", "junk": 1})),
+        "/image" => add("/spec/template/spec/containers/0/image", json!("mirror/a:1")),
+        "/stamp" => add("/metadata/annotations/stamp", review["request"]["uid"].clone()),
         "/mistype" => add("/data", json!([1])),
         "/uid" => add("/metadata/uid", json!("forged")),
         "/replicas" => add("/spec/replicas", json!(7)),
@@ -97,6 +99,30 @@ fn a_patched_object_is_checked_and_defaulted_again() {
     let path = cluster.create(DEPLOYMENTS, workload("web", 1, plain_spec()));
     cluster.patch(&format!("{path}/scale"), json!({"spec": {"replicas": 2}}));
     assert_eq!(cluster.get(&path)["spec"]["replicas"], 7);
+}
+
+#[test]
+fn a_deployment_settles_although_webhooks_alter_its_replica_sets() {
+    let (cluster, remote) = (Cluster::start(&["--simulated-nodes", "1"]), Remote::start(None, review));
+    let rules = json!([{"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["replicasets"]}]);
+    let settings = json!({"rules": rules, "objectSelector": {"matchLabels": {"app": "web"}}});
+    let hooks = ["image", "stamp"].map(|it| hook(it, remote.client_config(&format!("/{it}")), settings.clone()));
+    configure(&cluster, MUTATING, &hooks);
+    let mut deployment = workload("web", 1, plain_spec());
+    deployment["metadata"].set("annotations", json!({"stamp": "own"}));
+    let path = cluster.create(DEPLOYMENTS, deployment);
+    for replicas in [1, 2, 3] {
+        cluster.patch(&path, json!({"spec": {"replicas": replicas}}));
+        cluster.wait(&path, "is ready", |it| it["status"]["readyReplicas"] == replicas);
+    }
+    let sets = cluster.list("/apis/apps/v1/namespaces/default/replicasets");
+    assert_eq!(sets.len(), 1);
+    assert_eq!(sets[0]["spec"]["template"]["spec"]["containers"][0]["image"], "mirror/a:1");
+
+    // Old sets expire only once the controller has nothing else to write.
+    let template = json!({"metadata": {"labels": {"turn": "2"}}});
+    cluster.patch(&path, json!({"spec": {"revisionHistoryLimit": 0, "template": template}}));
+    cluster.wait_gone(&format!("/apis/apps/v1/namespaces/default/replicasets/{}", sets[0]["metadata"]["name"].text()));
 }
 
 #[test]
