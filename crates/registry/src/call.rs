@@ -114,8 +114,10 @@ impl<'a> Call<'a> {
 
     pub fn validate(&mut self, new: &Value, old: Option<&Value>) -> Result<(), Status> {
         let (mut problems, root) = (Problems::default(), Field::root(new));
-        if old.is_none() {
-            problems.required_text(&root.at("metadata.name"), |name| self.strategy.check_name(name));
+        if old.is_none() && new["metadata"]["name"].text().is_empty() {
+            problems.missing(&root.at("metadata.name"), "name or generateName is required");
+        } else if old.is_none() {
+            problems.text(&root.at("metadata.name"), |name| self.strategy.check_name(name));
             let check_prefix = |prefix: &str| self.strategy.check_name(prefix.trim_end_matches('-'));
             problems.text(&root.at("metadata.generateName"), check_prefix);
         }

@@ -2,15 +2,28 @@
 //!
 //! The `regex` crate is stricter about braces, brackets and escapes, and its `\w`, `\d`, `\s` and `\b` are not ASCII.
 
+use std::collections::BTreeSet;
+
 use regex::{Regex, RegexBuilder};
 
-pub fn compile(pattern: &str, max_bytes: usize) -> Result<Regex, String> {
-    RegexBuilder::new(&translate(pattern)).size_limit(max_bytes).octal(true).build().map_err(summary)
+/// A Unicode class compiles to some 50 KB, and that again for each time that it is counted, as in `\pL{0,256}`.
+pub fn is_bulky(pattern: &str) -> bool {
+    (pattern.contains("\\p") || pattern.contains("\\P")) && pattern.split('{').skip(1).any(starts_repetition)
+}
+
+/// The characters of `text` that are not ASCII, each once.
+pub fn alphabet_of(text: &str) -> String {
+    text.chars().filter(|character| !character.is_ascii()).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// With an `alphabet`, the result is small, and right only for texts that consist of that and ASCII.
+pub fn compile(pattern: &str, alphabet: Option<&str>, max_bytes: usize) -> Result<Regex, String> {
+    RegexBuilder::new(&translate(pattern, alphabet)).size_limit(max_bytes).octal(true).build().map_err(summary)
 }
 
 /// Checks the syntax alone, which is far cheaper than compiling.
 pub fn check(pattern: &str) -> Result<(), String> {
-    match RegexBuilder::new(&translate(pattern)).size_limit(0).octal(true).build() {
+    match RegexBuilder::new(&translate(pattern, Some(""))).size_limit(0).octal(true).build() {
         Err(error @ regex::Error::Syntax(_)) => Err(summary(error)),
         _ => Ok(()),
     }
@@ -20,7 +33,7 @@ fn summary(error: regex::Error) -> String {
     error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").into()
 }
 
-fn translate(pattern: &str) -> String {
+fn translate(pattern: &str, alphabet: Option<&str>) -> String {
     let (mut out, mut rest) = (String::new(), pattern);
     while let Some(character) = take(&mut rest) {
         match character {
@@ -29,8 +42,12 @@ fn translate(pattern: &str) -> String {
                 (literal, rest) = rest[1..].split_once("\\E").unwrap_or((&rest[1..], ""));
                 out += &regex::escape(literal);
             }
-            '\\' => out += &escape(&mut rest).0,
-            '[' => class(&mut rest, &mut out),
+            '\\' => out += &escape(&mut rest, alphabet).0,
+            '[' => class(&mut rest, alphabet, &mut out),
+            '(' => {
+                rest = after_group_name(rest).unwrap_or(rest);
+                out.push('(');
+            }
             '{' if !starts_repetition(rest) => out += "\\{",
             other => out.push(other),
         }
@@ -44,6 +61,12 @@ fn take(rest: &mut &str) -> Option<char> {
     Some(character)
 }
 
+/// Nothing reads a group's name, and RE2 lets two groups share one.
+fn after_group_name(rest: &str) -> Option<&str> {
+    let named = rest.strip_prefix("?P<").or(rest.strip_prefix("?<"))?;
+    named.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_').strip_prefix('>')
+}
+
 fn starts_repetition(rest: &str) -> bool {
     let after = rest.trim_start_matches(|c: char| c.is_ascii_digit());
     let end = after.strip_prefix(',').unwrap_or(after).trim_start_matches(|c: char| c.is_ascii_digit());
@@ -55,7 +78,7 @@ fn literal(character: char) -> String {
 }
 
 /// What follows a backslash, and whether that is a single character.
-fn escape(rest: &mut &str) -> (String, bool) {
+fn escape(rest: &mut &str, alphabet: Option<&str>) -> (String, bool) {
     let Some(letter) = take(rest) else { return ("\\".into(), true) };
     let set = match letter {
         'd' => "[0-9]",
@@ -70,7 +93,12 @@ fn escape(rest: &mut &str) -> (String, bool) {
             let length = if rest.starts_with('{') { rest.find('}').map_or(rest.len(), |end| end + 1) } else { short };
             let argument;
             (argument, *rest) = rest.split_at_checked(length).unwrap_or((rest, ""));
-            return (format!("\\{letter}{argument}"), letter == 'x');
+            let spelled = match argument.strip_prefix("{^") {
+                Some(name) => format!("[^\\{letter}{{{name}]"),
+                None => format!("\\{letter}{argument}"),
+            };
+            let narrowed = alphabet.filter(|_| letter != 'x').map(|more| format!("[{spelled}&&[[:ascii:]{more}]]"));
+            return (narrowed.unwrap_or(spelled), letter == 'x');
         }
         _ if letter.is_ascii_punctuation() || letter == ' ' => return (literal(letter), true),
         _ => return (format!("\\{letter}"), true),
@@ -78,13 +106,13 @@ fn escape(rest: &mut &str) -> (String, bool) {
     (set.into(), false)
 }
 
-fn class(rest: &mut &str, out: &mut String) {
+fn class(rest: &mut &str, alphabet: Option<&str>, out: &mut String) {
     out.push('[');
     if rest.starts_with('^') {
         out.extend(take(rest));
     }
     let member = |character, rest: &mut &str| match character {
-        '\\' => escape(rest),
+        '\\' => escape(rest, alphabet),
         _ if character.is_ascii_alphanumeric() => (character.to_string(), true),
         _ => (literal(character), true),
     };
@@ -123,9 +151,12 @@ mod tests {
             (r"^[[:alpha:]+--]{2,3}$", "a,", "a"),
             (r"^\<\Qa.b\E\>\/$", "<a.b>/", "<axb>/"),
             (r"^\p{L}[\x41-\x{43}]a{,2}$", "éBa{,2}", "éBa"),
+            (r"^(?P<a>\p{^L})(?<a>[^\p{Lu}])$", "1é", "1É"),
         ] {
-            let regex = compile(pattern, 1 << 20).unwrap();
-            assert!(check(pattern).is_ok() && regex.is_match(yes) && !regex.is_match(no), "{pattern}");
+            for alphabet in [None, Some("éÉ")] {
+                let regex = compile(pattern, alphabet, 1 << 20).unwrap();
+                assert!(check(pattern).is_ok() && regex.is_match(yes) && !regex.is_match(no), "{pattern}");
+            }
         }
         assert!(["(", "[a", "(?!a)", "*"].iter().all(|pattern| check(pattern).is_err()));
     }

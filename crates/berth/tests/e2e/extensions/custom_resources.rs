@@ -40,6 +40,34 @@ fn objects_survive_a_restart_and_go_before_their_definition() {
 }
 
 #[test]
+fn counted_unicode_classes_match_and_mistaken_rules_are_refused() {
+    let cluster = Cluster::control_plane();
+    let with_rule = |rule: &str| {
+        let tag = json!({"type": "string", "maxLength": 300, "x-kubernetes-validations": [{"rule": rule}]});
+        let note = json!({"type": "string", "pattern": r"^(?P<a>\p{^N})(?P<a>[\p{L} ]{0,999})$"});
+        let mut version = open_version("v1");
+        version["schema"]["openAPIV3Schema"].set("properties", json!({"tag": tag, "note": note}));
+        definition("widgets", json!([version]))
+    };
+    for (rule, words) in [
+        ("self.matches('(')", "invalid matches argument"),
+        ("self.startsWith(1)", "takes a string"),
+        ("self && true", "takes a bool"),
+        ("true ||\nfalse", "line breaks"),
+    ] {
+        assert_refused(cluster.call("POST", DEFINITIONS, &with_rule(rule)), 422, words);
+    }
+    establish(&cluster, with_rule(r"self.matches(r'^[\p{L}\p{Z}\p{N}_.-]{0,256}$')"));
+    for (field, text, code) in
+        [("tag", "a 1", 201), ("tag", "café 東京", 201), ("tag", "5 €", 422), ("note", "a b", 201), ("note", "1", 422)]
+    {
+        let widget = json!({"metadata": {"name": "w"}, field: text});
+        assert_eq!(cluster.call("POST", &format!("{WIDGETS}?dryRun=All"), &widget).0, code, "{text}");
+    }
+    assert_refused(cluster.call("POST", WIDGETS, &json!({"metadata": {}})), 422, "name or generateName is required");
+}
+
+#[test]
 fn a_definition_never_displaces_a_built_in_resource() {
     let cluster = Cluster::control_plane();
     let leases = "/apis/coordination.k8s.io/v1/namespaces/default/leases";

@@ -2,7 +2,8 @@
 
 use super::evaluate::TYPE_NAMES;
 use super::syntax::{Expr, Purpose};
-use super::{Program, REQUEST_COST, library, operators};
+use super::{Program, REQUEST_COST, Val, library, operators};
+use crate::custom::pattern;
 use crate::custom::schema::Schema;
 
 /// Fewer than a request can hold, so that no rule is refused which Kubernetes would take.
@@ -72,6 +73,11 @@ impl<'a> Checker<'a> {
             Expr::Has(operand, name) => field(self.check(operand)?, name).map(|_| Type::Named("bool"))?,
             Expr::Call(name, _) if !library::exists(name) => return Err(format!("undeclared reference to '{name}'")),
             Expr::Call(name, arguments) => {
+                if let ("matches" | "find" | "findAll", [_, Expr::Literal(Val::Text(source)), ..]) =
+                    (name.as_str(), &arguments[..])
+                {
+                    pattern::check(source).map_err(|why| format!("invalid {name} argument: {why}"))?;
+                }
                 let mut types = Vec::new();
                 for argument in arguments {
                     types.push(self.check(argument)?);
@@ -126,6 +132,15 @@ fn call<'a>(name: &str, arguments: &[Type<'a>]) -> Result<Type<'a>, String> {
         && !(name.contains(['<', '>']) && is_number(one) && is_number(other))
     {
         return Err(format!("found no matching overload for '{name}' applied to '({one}, {other})'"));
+    }
+    let (wanted, operands) = match name {
+        "_&&_" | "_||_" | "!_" => ("bool", arguments),
+        "_?_:_" => ("bool", arguments.get(..1).unwrap_or_default()),
+        "contains" | "endsWith" | "matches" | "startsWith" => ("string", arguments),
+        _ => ("", &[][..]),
+    };
+    if let Some(found) = operands.iter().filter_map(|operand| operand.name()).find(|found| *found != wanted) {
+        return Err(format!("found no matching overload for '{name}': it takes a {wanted}, not a {found}"));
     }
     Ok(match (name, arguments) {
         _ if is_comparison => Type::Named("bool"),

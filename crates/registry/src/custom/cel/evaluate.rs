@@ -12,10 +12,13 @@ pub const TYPE_NAMES: [&str; 11] =
     ["bool", "bytes", "double", "int", "list", "map", "null_type", "optional_type", "string", "type", "uint"];
 const WEIGHT_PER_COST: usize = 32;
 
+/// By source, and by the alphabet that each was compiled for.
+pub type Patterns = BTreeMap<(SmolStr, Option<String>), Regex>;
+
 pub struct Machine<'a> {
     pub scope: &'a Scope<'a>,
     pub cost_left: u64,
-    pub patterns: BTreeMap<SmolStr, Regex>,
+    pub patterns: Patterns,
     locals: Vec<(&'a str, Val)>,
 }
 

@@ -17,6 +17,9 @@ pub fn validate(rule: &Field, schema: &Schema, has_old_value: bool, problems: &m
         "" if !message.is_empty() => Err("must be non-empty if specified"),
         _ => Ok(()),
     });
+    if rule["rule"].text().trim().contains('\n') && rule["message"].text().trim().is_empty() {
+        problems.missing(&rule.at("message"), "must be given for a rule that has line breaks");
+    }
     problems.one_of(&rule.at("reason"), &REASONS);
     problems.text(&rule.at("fieldPath"), |path| schema.follow(rule, path).map(drop).ok_or("must be a valid path"));
     if problems.causes.len() == before {

@@ -58,7 +58,8 @@ struct Checks {
     required: Vec<SmolStr>,
     allowed: Vec<Value>,
     bounds: Vec<(&'static str, Value)>,
-    pattern: Option<(String, OnceLock<Option<Regex>>)>,
+    /// Compiled for ASCII, and for any text.
+    pattern: Option<(String, [OnceLock<Result<Regex, String>>; 2])>,
     is_closed: bool,
     all_of: Vec<Schema>,
     any_of: Vec<Schema>,
@@ -162,7 +163,7 @@ impl Checks {
             required: words(&source["required"]),
             allowed: source["enum"].items().to_vec(),
             bounds: BOUNDS.iter().filter_map(|keyword| Some((*keyword, source.get(keyword)?.clone()))).collect(),
-            pattern: source["pattern"].as_str().map(|pattern| (pattern.into(), OnceLock::new())),
+            pattern: source["pattern"].as_str().map(|pattern| (pattern.into(), Default::default())),
             is_closed,
             all_of: list("allOf"),
             any_of: list("anyOf"),

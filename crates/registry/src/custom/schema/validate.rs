@@ -128,13 +128,13 @@ impl Checks {
             let message = format!("Unsupported value: {:.200}: supported values: {list}", field.value.to_string());
             problems.add(field, "FieldValueNotSupported", message);
         }
-        if let Some((text, (source, compiled))) = field.as_str().zip(self.pattern.as_ref())
-            && !compiled
-                .get_or_init(|| pattern::compile(source, MAX_PATTERN_BYTES).ok())
-                .as_ref()
-                .is_some_and(|regex| regex.is_match(text))
-        {
-            should(field, format_args!("match '{source}'"), problems);
+        if let Some((text, (source, [for_ascii, for_any]))) = field.as_str().zip(self.pattern.as_ref()) {
+            let (compiled, alphabet) = if text.is_ascii() { (for_ascii, Some("")) } else { (for_any, None) };
+            match compiled.get_or_init(|| pattern::compile(source, alphabet, MAX_PATTERN_BYTES)) {
+                Ok(regex) if regex.is_match(text) => {}
+                Ok(_) => should(field, format_args!("match '{source}'"), problems),
+                Err(why) => problems.invalid(field, format_args!("cannot be matched against '{source}': {why}")),
+            }
         }
         for (name, _) in field.entries().filter(|_| self.is_closed) {
             let detail = format_args!("{}.{name} in body is a forbidden property", field.path);

@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 use super::spell;
 use crate::custom::cel::Outcome;
 use crate::custom::cel::Val::{self, Bool, Int, List, Map, Text};
-use crate::custom::cel::evaluate::Machine;
+use crate::custom::cel::evaluate::{Machine, Patterns};
 use crate::custom::cel::value::UNIT_WEIGHT;
 use crate::custom::pattern;
 
@@ -101,22 +101,26 @@ fn join(machine: &mut Machine, items: &[Val], separator: &str) -> Option<Outcome
 
 /// Also pays for one search of `text`. The price is the same whether or not the pattern was at hand.
 fn regex(machine: &mut Machine, source: &SmolStr, text: &str) -> Result<Regex, String> {
-    static RECENT: Mutex<BTreeMap<SmolStr, Regex>> = Mutex::new(BTreeMap::new());
+    static RECENT: Mutex<Patterns> = Mutex::new(BTreeMap::new());
     machine.charge_weight(text.len().saturating_mul(source.len()) / 2)?;
-    if let Some(regex) = machine.patterns.get(source) {
+    let alphabet = pattern::is_bulky(source).then(|| pattern::alphabet_of(text));
+    let key = (source.clone(), alphabet);
+    if let Some(regex) = machine.patterns.get(&key) {
         return Ok(regex.clone());
     }
-    machine.charge(COMPILE_COST * machine.patterns.len().min(1) + source.len())?;
-    let known = RECENT.lock().get(source).cloned();
+    let alphabet = key.1.as_deref();
+    let length = source.len().saturating_mul(1 + alphabet.map_or(0, str::len) / UNIT_WEIGHT);
+    machine.charge(COMPILE_COST * machine.patterns.len().min(1) + length)?;
+    let known = RECENT.lock().get(&key).cloned();
     let regex = known
-        .map_or_else(|| pattern::compile(source, MAX_PATTERN_BYTES), Ok)
+        .map_or_else(|| pattern::compile(source, alphabet, MAX_PATTERN_BYTES), Ok)
         .or_else(|why| machine.charge(COMPILE_COST).and(Err(why)))?;
     let mut recent = RECENT.lock();
     if recent.len() >= MAX_KEPT_PATTERNS {
         recent.clear();
     }
-    recent.insert(source.clone(), regex.clone());
-    machine.patterns.insert(source.clone(), regex.clone());
+    recent.insert(key.clone(), regex.clone());
+    machine.patterns.insert(key, regex.clone());
     Ok(regex)
 }
 
