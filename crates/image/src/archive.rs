@@ -90,7 +90,7 @@ impl<'a> Archive<'a> {
         let standard = notes["org.opencontainers.image.ref.name"].as_str().filter(|name| name.contains([':', '/']));
         let names = notes["io.containerd.image.name"].as_str().or(standard).map(str::to_owned).into_iter().collect();
         let fetch = |descriptor: &Value| json(&self.by_digest(descriptor)?);
-        let manifest = manifest::for_this_machine(fetch(entry)?, fetch)?;
+        let manifest = manifest::for_this_machine(fetch(entry)?, "save it for this platform", fetch)?;
         let layers = manifest["layers"].items().iter().map(|layer| self.by_digest(layer)).collect::<Result<_, _>>()?;
         candidate(names, &self.by_digest(&manifest["config"])?, layers)
     }

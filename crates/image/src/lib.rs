@@ -9,6 +9,7 @@ mod digest;
 mod layer;
 mod manifest;
 mod own;
+mod parents;
 mod pull;
 mod reference;
 
@@ -70,6 +71,8 @@ pub struct Defaults {
     pub user: Option<String>,
     pub working_dir: Option<String>,
     pub stop_signal: Option<String>,
+    /// Only the keys count: the folders that `VOLUME` names.
+    pub volumes: Option<serde_json::Map<String, serde_json::Value>>,
 }
 
 #[derive(Clone)]
@@ -95,7 +98,7 @@ impl Images {
             }
         }
         let mut images = Vec::new();
-        for candidate in found {
+        for mut candidate in found {
             if candidate.names.is_empty() {
                 return Err(Error::Invalid("an image in it has no name; give one with --name".into()));
             }
@@ -103,6 +106,7 @@ impl Images {
             for (file, digest) in candidate.layer_files.iter().zip(&candidate.image.layers) {
                 layer::unpack(file, digest, &self.folder("layers")?, scratch.path())?;
             }
+            self.restore_parents(&mut candidate.image)?;
             images.extend(names.into_iter().map(|name| Image { name: name.to_string(), ..candidate.image.clone() }));
         }
         self.publish(&images)?;

@@ -11,8 +11,10 @@ const MAX_LAYERS: usize = 128;
 const MAX_INDEX_DEPTH: usize = 4;
 
 /// Follows indexes down to the manifest for this machine. `fetch` turns a descriptor into its document.
+/// `advice` is for when there is none.
 pub fn for_this_machine(
     mut document: Value,
+    advice: &str,
     mut fetch: impl FnMut(&Value) -> Result<Value, Error>,
 ) -> Result<Value, Error> {
     let platform_of = |choice: &Value| {
@@ -29,7 +31,7 @@ pub fn for_this_machine(
         // The lowest variant runs on every processor of its kind.
         let Some(choice) = fitting.min_by_key(|choice| choice["platform"]["variant"].text()) else {
             let offered: Vec<_> = choices.iter().map(platform_of).filter(|name| name != "unknown/unknown").collect();
-            return invalid(format!("it is for {}, and this node is {ours}", offered.join(" and ")));
+            return invalid(format!("it is for {}, and this node is {ours}; {advice}", offered.join(" and ")));
         };
         document = fetch(choice)?;
     }

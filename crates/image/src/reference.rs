@@ -32,6 +32,9 @@ impl Reference {
         };
         let (tagged, digest) = rest.split_once('@').map_or((rest, None), |(tagged, digest)| (tagged, Some(digest)));
         let (repository, tag) = tagged.rsplit_once(':').unwrap_or((tagged, "latest"));
+        if repository.contains(|letter: char| letter.is_ascii_uppercase()) {
+            return Err(Error::Invalid(format!("{name:?} is not a valid image name: only a tag may have capitals")));
+        }
         let folder = if registry == DEFAULT_REGISTRY && !repository.contains('/') { DEFAULT_FOLDER } else { "" };
         Ok(Self {
             registry: registry.into(),
@@ -75,6 +78,6 @@ mod tests {
         assert_eq!(spelled("library/busybox").unwrap(), "busybox:latest");
         assert_eq!(spelled("example.test:5000/app").unwrap(), "example.test:5000/app:latest");
         assert_eq!(spelled("example.test/app:1@sha256:ab").unwrap(), "example.test/app@sha256:ab");
-        assert_eq!(["", "a b", "a//b", "a:", "a/../b"].map(spelled), [const { None }; 5]);
+        assert_eq!(["", "a b", "a//b", "a:", "a/../b", "App"].map(spelled), [const { None }; 6]);
     }
 }

@@ -71,8 +71,10 @@ fn backoff_seconds(doublings: u32) -> i64 {
 
 /// The state that a container's status shows.
 fn state_of(shown: &Value) -> State {
-    let started =
-        |state: &Value| Some(Started { at: Time::of(&state["startedAt"])?, image_id: shown["imageID"].text().into() });
+    let started = |state: &Value| {
+        let user = Box::deserialize(&shown["user"]["linux"]).ok();
+        Some(Started { at: Time::of(&state["startedAt"])?, image_id: shown["imageID"].text().into(), user })
+    };
     let health = match (shown["ready"].flag(), shown["started"].flag()) {
         (true, _) => Health::Ready,
         (_, true) => Health::Started,

@@ -85,6 +85,17 @@ pub struct Started {
     #[serde(with = "berth_api::exact_time")]
     pub at: Time,
     pub image_id: SmolStr,
+    /// `None` if the runtime does not say.
+    pub user: Option<Box<User>>,
+}
+
+/// Who a run began as, in the form of a container's status.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct User {
+    pub uid: u32,
+    pub gid: u32,
+    pub supplemental_groups: Vec<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

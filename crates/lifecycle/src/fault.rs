@@ -9,6 +9,8 @@ pub enum Fault {
     ImageMissing,
     /// The image is missing, and its pull policy is Never.
     MayNotPull,
+    /// The text says what is wrong with it.
+    ImageName(String),
     /// The text completes "the image ...".
     ImageUnusable(String),
     /// A registry would not give the image. The text completes "cannot pull the image ...: ", and names the cure.
@@ -37,12 +39,16 @@ impl Fault {
     }
 
     pub(crate) fn is_about_image(&self) -> bool {
-        matches!(self, Self::ImageMissing | Self::MayNotPull | Self::ImageUnusable(_) | Self::Pull(_))
+        matches!(
+            self,
+            Self::ImageMissing | Self::MayNotPull | Self::ImageName(_) | Self::ImageUnusable(_) | Self::Pull(_)
+        )
     }
 
     pub(crate) fn reason(&self) -> &'static str {
         match self {
             Self::ImageMissing | Self::ImageUnusable(_) | Self::Pull(_) => "ErrImagePull",
+            Self::ImageName(_) => "InvalidImageName",
             Self::MayNotPull => "ErrImageNeverPull",
             Self::Config(_) | Self::WouldRunAsRoot => "CreateContainerConfigError",
             Self::NoCommand | Self::Node(_) => "CreateContainerError",
@@ -67,7 +73,14 @@ impl Fault {
                 "image {image:?} is not on this node; load it with `berth image import`, or change {path}.imagePullPolicy"
             ),
             (Self::ImageUnusable(why), _) => format!("the image {image:?} {why}; change {path}.image"),
-            (Self::Pull(why), _) => format!("cannot pull the image {image:?}: {why}"),
+            (Self::ImageName(why), _) => format!("{why}; change {path}.image"),
+            (Self::Pull(why), _) => {
+                // A runtime does not know which container it pulls for.
+                format!(
+                    "cannot pull the image {image:?}: {}",
+                    why.replace("the container's image", &format!("{path}.image"))
+                )
+            }
             (Self::Config(why) | Self::Node(why), _) => why.clone(),
             (Self::WouldRunAsRoot, _) => {
                 format!("runAsNonRoot is set, but {name} would run as root; set {path}.securityContext.runAsUser")

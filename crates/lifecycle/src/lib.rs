@@ -28,7 +28,7 @@ mod support;
 
 pub use action::{Action, Hook, HttpGet, Probe, Watch};
 pub use chore::Chore;
-pub use effect::{ContainerId, Effect, Exit, Outcome, Rejection, Shortage, Signal, Started};
+pub use effect::{ContainerId, Effect, Exit, Outcome, Rejection, Shortage, Signal, Started, User};
 pub use environment::{Sources, resource_value};
 pub use fault::Fault;
 pub use life::{Life, Step};

@@ -9,7 +9,7 @@ use crate::process::{Cause, Health, Process, Progress};
 use crate::{Effect, Life, Pod, Signal, Step};
 
 /// What a pod still gets when it is evicted, or its object was removed without waiting, and what a container still
-/// gets when its grace period has been spent before its signal.
+/// gets when it has not finished starting, or its grace period has been spent before its signal.
 const LEAST_GRACE_SECONDS: i64 = 2;
 
 impl Life {
@@ -75,7 +75,11 @@ impl Life {
         for (index, container) in self.containers.iter_mut().enumerate().rev() {
             let (id, role) = (container.id.clone(), pod.role(index));
             if let Some(process) = container.process_mut() {
-                kill_at.into_iter().for_each(|kill_at| process.stop_by(kill_at, Cause::PodEnds, now));
+                if let Some(kill_at) = kill_at {
+                    // No status has shown it running, so it has no work to finish.
+                    let soon = (process.health == Health::InPostStart).then(|| now.plus_seconds(LEAST_GRACE_SECONDS));
+                    process.stop_by(soon.map_or(kill_at, |soon| soon.min(kill_at)), Cause::PodEnds, now);
+                }
                 begin(pod, index, process, now, step);
                 let must_wait = is_needed && role == Role::Sidecar && kill_at.is_some();
                 let signal = next_signal(pod, index, process, must_wait, now, step);
@@ -161,7 +165,7 @@ fn next_signal(
     let signal = if step.is_due(stop.kill_at.max(stop.spared_until), now) { Signal::Kill } else { Signal::Stop };
     match stop.progress {
         Progress::Sent(sent) if sent >= signal => return None,
-        Progress::Sent(_) => {
+        Progress::Sent(_) if process.health > Health::InPostStart => {
             let message = format!(
                 "Container {name} outlasted its grace period and was killed; make it exit on SIGTERM, {advice}"
             );

@@ -10,6 +10,7 @@ use berth_api::JsonExt;
 use berth_lifecycle::{ContainerId, Effect, Exit, Fault, Launch, Outcome, Pod, Sources};
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 
+use crate::ports;
 use crate::site::Site;
 
 /// How much of a log can stand in for a termination message.
@@ -23,7 +24,12 @@ pub async fn carry_out(site: &Site, pod: Arc<Pod>, address: Option<IpAddr>, effe
     let runtime = &site.runtime;
     match effect {
         Effect::CreateSandbox => {
-            let create = Box::pin(async { runtime.create_sandbox(pod.sandbox(&site.machine)?).await });
+            let create = Box::pin(async {
+                if address.is_none() && !site.machine.is_simulated {
+                    ports::check(&pod, &site.machine)?;
+                }
+                runtime.create_sandbox(pod.sandbox(&site.machine)?).await
+            });
             return Some(Outcome::SandboxCreated(create.await));
         }
         Effect::RemoveSandbox => {

@@ -10,6 +10,7 @@ mod heartbeat;
 mod images;
 mod machine;
 mod pods;
+mod ports;
 mod pressure;
 mod records;
 mod roster;

@@ -81,16 +81,18 @@ impl Reader<'_> {
 
     /// Before any data exists, so that none is ever orphaned.
     async fn hold(&self, volume: &Volume) -> Result<(), String> {
-        if volume.is_deleting() || volume.finalizers.iter().any(|name| name == DATA_FINALIZER) {
-            return Ok(());
+        let (client, mut current) = (&self.node.client, volume.object.clone());
+        let failed = |why| format!("cannot update {}: {why}", volume.key);
+        while !current.is_deleting() && current.finalizers.iter().all(|name| name != DATA_FINALIZER) {
+            let finalizers: Vec<_> = current.finalizers.iter().map(AsRef::as_ref).chain([DATA_FINALIZER]).collect();
+            let write = Write::amend(&current, json!({"metadata": {"finalizers": finalizers}}));
+            let Err(refusal) = client.write(write).await else { break };
+            // The binder, or another pod of the claim, may have been first.
+            current = match client.get(&volume.key).await {
+                Ok(Some(later)) if later.uid == current.uid && later.revision > current.revision => later,
+                _ => return Err(failed(refusal)),
+            };
         }
-        let finalizers: Vec<_> = volume.finalizers.iter().map(AsRef::as_ref).chain([DATA_FINALIZER]).collect();
-        let write = Write::amend(volume, json!({"metadata": {"finalizers": finalizers}}));
-        let Err(refusal) = self.node.client.write(write).await else { return Ok(()) };
-        // Another pod of the claim may have been first.
-        match self.node.client.get(&volume.key).await {
-            Ok(Some(volume)) if volume.finalizers.iter().any(|name| name == DATA_FINALIZER) => Ok(()),
-            _ => Err(format!("cannot update {}: {refusal}", volume.key)),
-        }
+        Ok(())
     }
 }

@@ -22,6 +22,7 @@ use sources::Source;
 
 /// The node's own logins, in the form of a pull secret.
 const LOGINS_FILE: &str = "config.json";
+const ADVICE: &str = "change the container's image";
 const LAYERS_AT_ONCE: usize = 3;
 
 struct Pull<'a> {
@@ -42,7 +43,7 @@ impl Images {
     pub fn pull(&self, name: &str, mut secrets: Vec<Vec<u8>>, is_cancelled: &AtomicBool) -> Result<Image, Error> {
         let wanted = Reference::parse(name)?;
         if wanted.digest().is_some_and(|digest| !digest::is_well_formed(digest)) {
-            return invalid("its digest must be sha256: and 64 hexadecimal digits; change the container's image");
+            return invalid(format!("its digest must be sha256: and 64 hexadecimal digits; {ADVICE}"));
         }
         secrets.extend(std::fs::read(self.root.join(LOGINS_FILE)));
         let (_hold, sources) = (self.hold()?, sources::sources(&self.root, &wanted)?);
@@ -80,16 +81,18 @@ impl Pull<'_> {
         {
             return Ok(image);
         }
-        let manifest = manifest::for_this_machine(top, |choice| Ok(repository.manifest(digest_of(choice)?)?.0))?;
+        let manifest =
+            manifest::for_this_machine(top, ADVICE, |choice| Ok(repository.manifest(digest_of(choice)?)?.0))?;
         if manifest["schemaVersion"] == 1 {
             return invalid("it is in the retired format of schema 1; push it again with a current tool");
         }
         let (id, blobs) = (digest_of(&manifest["config"])?, manifest["layers"].items());
         let image = manifest::image(id, &repository.config(id)?, blobs.len())?;
-        image.check_architecture()?;
+        image.check_architecture().or_else(|why| invalid(format!("{why}; {ADVICE}")))?;
         self.fetch_layers(repository, image.layers.iter().map(String::as_str).zip(blobs).collect())?;
         let size_bytes = blobs.iter().filter_map(|blob| blob["size"].as_u64()).fold(0, u64::saturating_add);
-        let image = Image { name, source: Some(source), size_bytes, ..image };
+        let mut image = Image { name, source: Some(source), size_bytes, ..image };
+        self.images.restore_parents(&mut image)?;
         self.images.publish(std::slice::from_ref(&image))?;
         Ok(image)
     }

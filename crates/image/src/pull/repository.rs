@@ -133,7 +133,7 @@ impl<'a> Repository<'a> {
             (200, _) => Ok(response),
             (401 | 403, _) => Err(self.refused()),
             (404, Some(version)) => {
-                invalid(format!("{host} has no {version} of {repository}; change the container's image"))
+                invalid(format!("{host} has no version {version} of {repository}; change the container's image"))
             }
             _ => {
                 let reply: Value = serde_json::from_slice(&self.read(response)?).unwrap_or_default();
@@ -170,8 +170,8 @@ impl<'a> Repository<'a> {
                 format!("the certificate of {host} is not trusted ({why}); set ca for it in the node's {file}")
             }
             None => format!(
-                "cannot reach {host} ({error}); check the node's network, or load the image with `berth image import` \
-                and set imagePullPolicy to IfNotPresent"
+                "cannot reach {host} ({error}); check the container's image and the node's network, or load the image \
+                with `berth image import` and set imagePullPolicy to IfNotPresent"
             ),
         })
     }

@@ -51,6 +51,8 @@ impl Life {
             status
                 .set("allocatedResources", container.granted.shown_over(&spec["resources"], stated).unset("requests"));
         }
+        let user = shown.as_ref().and_then(|(started, _)| (*started)?.user.as_ref());
+        status.set("user", user.map(|user| json!({"linux": user})));
         status.set("containerID", shown.map(|(_, id)| format!("berth://{id}")));
         spec["volumeMounts"].items().iter().for_each(|it| status.push_to("volumeMounts", mount(it)));
         status

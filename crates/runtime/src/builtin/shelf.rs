@@ -79,7 +79,10 @@ impl Shelf {
         }
         let turn = self.turn_for(&name);
         let (_turn, _seat) = (turn.lock().await, self.pulls.acquire().await);
-        let earlier = self.images.find(&name).ok().flatten();
+        let earlier = match self.images.find(&name) {
+            Err(Error::Invalid(why)) => return Err(Fault::ImageName(why)),
+            found => found.ok().flatten(),
+        };
         let cancel = CancelOnDrop(Arc::default());
         let (images, is_cancelled) = (self.images.clone(), cancel.0.clone());
         let pulled = blocking(move || Ok(images.pull(&name, secrets, &is_cancelled))).await;

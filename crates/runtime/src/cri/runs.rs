@@ -75,7 +75,7 @@ impl Cri {
         let status = self.describe(&record.id, false).await.and_then(|answer| answer.status);
         let Some(status) = status.filter(|status| status.started_nanos > 0) else { return recorded() };
         let time = |nanos: i64| Time::from_millis(nanos / 1_000_000);
-        let started = Started { at: time(status.started_nanos), image_id: status.image.into() };
+        let started = Started { at: time(status.started_nanos), image_id: status.image.into(), user: None };
         if status.state != CONTAINER_EXITED {
             return Some((started, None));
         }

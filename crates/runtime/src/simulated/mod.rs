@@ -82,7 +82,7 @@ impl Simulated {
             if let Some(at) = Time::of(&shown["state"]["running"]["startedAt"]) {
                 let run = shown["restartCount"].int() as u32;
                 let id = ContainerId { pod_uid: uid.into(), name: shown["name"].text().into(), run };
-                adopted.begin(id, Started { at, image_id: shown["imageID"].text().into() });
+                adopted.begin(id, Started { at, image_id: shown["imageID"].text().into(), user: None });
             }
         }
         if !adopted.runs.is_empty() {
@@ -142,7 +142,8 @@ impl Runtime for Simulated {
     }
 
     async fn start(&self, launch: Launch) -> Result<Started, Fault> {
-        let started = Started { at: self.clock.now(), image_id: format!("simulated://{}", launch.image).into() };
+        let started =
+            Started { at: self.clock.now(), image_id: format!("simulated://{}", launch.image).into(), user: None };
         let mut pods = self.pods.lock();
         let pod = pods.get_mut(launch.id.pod_uid.as_str()).ok_or_else(|| Fault::Node("the sandbox is gone".into()))?;
         pod.begin(launch.id, started.clone());

@@ -1,5 +1,6 @@
 //! Importing and pulling images.
 
+mod ordinary;
 mod pull;
 pub mod registry;
 

@@ -64,7 +64,7 @@ fn an_image_arrives_verified_and_for_this_machine() {
     let by_digest = name(&format!("@{}", index["digest"].text()));
     assert_eq!((image.source.as_ref(), node.pull(&by_digest, &[]).unwrap().id), (Some(&by_digest), image.id));
 
-    node.refuses(&name(":absent"), &[], "has no absent of app");
+    node.refuses(&name(":absent"), &[], "has no version absent of app");
     node.refuses(&name(":foreign"), &[], "it is for mips");
     node.refuses(&name(":others"), &[], "it is for linux/mips");
     node.refuses(&name(":damaged"), &[], "does not match that digest");

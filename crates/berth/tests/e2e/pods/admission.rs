@@ -43,6 +43,28 @@ fn a_pod_that_names_its_node_must_still_fit() {
 }
 
 #[test]
+fn a_pod_waits_for_a_port_that_another_program_holds() {
+    let Some(mut cluster) = Cluster::with_shell() else { return };
+    let listener = std::net::TcpListener::bind("127.0.0.1:7100").unwrap();
+    let ports = json!({"ports": [{"containerPort": 7100, "hostPort": 7100}]});
+    let serve = script(&format!("httpd -p 7100; {STAY}"), ports, json!({"hostNetwork": true}));
+    let path = cluster.create(PODS, pod("web", serve));
+    let message = cluster.wait_event("web", "FailedCreatePodSandBox");
+    assert!(message.contains("7100/TCP is in use") && message.contains("spec.containers[0].ports[0]"), "{message}");
+    drop(listener);
+    cluster.wait(&path, "is ready", is_ready);
+
+    // Its own hold on the port must not keep it from starting more containers.
+    until("it listens", || std::net::TcpStream::connect("127.0.0.1:7100").is_ok());
+    cluster.restart();
+    let debuggers = json!({"spec": {"ephemeralContainers": [shell("look", "true", json!({}))]}});
+    cluster.patch(&format!("{path}/ephemeralcontainers"), debuggers);
+    cluster.wait(&path, "has run it", |pod| {
+        pod["status"]["ephemeralContainerStatuses"][0]["state"]["terminated"].is_object()
+    });
+}
+
+#[test]
 fn a_running_pod_is_resized_once_there_is_room() {
     let Some(cluster) = Cluster::with_shell() else { return };
     let amounts =

@@ -59,7 +59,8 @@ fn nothing_holds_up_a_pod_that_must_end() {
     let Some(cluster) = Cluster::with_shell() else { return };
     let create = |name, container, spec| cluster.create(PODS, pod(name, script(STAY, container, spec)));
     let patient = json!({"terminationGracePeriodSeconds": 3600});
-    let hooked = create("hooked", json!({"lifecycle": {"postStart": exec("sleep 600")}}), patient.clone());
+    let deaf = script("exec sleep 600", json!({"lifecycle": {"postStart": exec("sleep 600")}}), patient.clone());
+    let hooked = cluster.create(PODS, pod("hooked", deaf));
     let volumes = json!({"volumes": [{"name": "v", "configMap": {"name": "absent"}}]});
     let unmounted = create("unmounted", json!({"volumeMounts": [{"name": "v", "mountPath": "/v"}]}), volumes);
     let slow = create(

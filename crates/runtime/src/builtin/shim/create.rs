@@ -41,6 +41,7 @@ struct Launcher {
     shim: Rc<UnixStream>,
     profile: Rc<Profile>,
     trees: Rc<[mounts::Tree]>,
+    image_volumes: Vec<PathBuf>,
     command: Vec<String>,
     terminal: Terminal,
     read_only_root: bool,
@@ -54,6 +55,10 @@ impl Launcher {
         let folder = &self.profile.working_dir;
         mounts::create(folder, true)
             .map_err(|error| Fault::Config(format!("workingDir {folder:?} cannot be created: {error}")))?;
+        for volume in &self.image_volumes {
+            let failed = |error| Fault::ImageUnusable(format!("has a VOLUME {volume:?} that cannot be made: {error}"));
+            mounts::set_apart(volume, self.read_only_root).map_err(failed)?;
+        }
         if self.read_only_root {
             mounts::make_root_read_only().map_err(node_fault("make the root read-only"))?;
         }
@@ -97,6 +102,7 @@ pub fn start(folder: &RunFolder, plan: &Plan, control_socket: RawFd) -> Result<(
         shim: Rc::new(shim),
         profile: profile.clone(),
         trees,
+        image_volumes: image_volumes(plan),
         command,
         terminal: launch.terminal,
         read_only_root: launch.security.read_only_root,
@@ -133,6 +139,14 @@ fn command(Plan { launch, image, .. }: &Plan) -> Vec<String> {
         (true, false) => [of_image(&image.defaults.entrypoint), launch.args.clone()].concat(),
         (true, true) => [of_image(&image.defaults.entrypoint), of_image(&image.defaults.cmd)].concat(),
     }
+}
+
+/// The folders that the image names with `VOLUME`, apart from those that the pod's own volumes cover.
+fn image_volumes(Plan { launch, image, .. }: &Plan) -> Vec<PathBuf> {
+    let root = Path::new("/");
+    let is_covered = |path: &PathBuf| launch.mounts.iter().any(|mount| path.starts_with(root.join(&mount.target)));
+    let named = image.defaults.volumes.iter().flat_map(|volumes| volumes.keys()).map(|path| root.join(path));
+    named.filter(|path| path != root && !is_covered(path)).collect()
 }
 
 fn target_namespace(folder: &RunFolder, launch: &Launch) -> Result<Option<OwnedFd>, Fault> {

@@ -47,7 +47,8 @@ pub fn run_shim(folder: PathBuf, clock: &Clock) -> io::Result<()> {
         Ok(started) => started,
         Err(fault) => return folder.record_start(Err(&fault)),
     };
-    folder.record_start(Ok(&Started { at: clock.now(), image_id: plan.image.id.as_str().into() }))?;
+    let (image_id, user) = (plan.image.id.as_str().into(), Some(Box::new(profile.user())));
+    folder.record_start(Ok(&Started { at: clock.now(), image_id, user }))?;
     let (pid, supervisor) = (process.pid, Supervisor::new(listener, process, log, &plan, clock)?);
     drop(plan);
     match supervisor.run(&folder)? {

@@ -121,6 +121,23 @@ impl Tree {
     }
 }
 
+/// Creates a folder. If the root is to be read-only, a mount of its own keeps it writable.
+pub fn set_apart(path: &Path, needs_mount: bool) -> rustix::io::Result<()> {
+    let folder = create(path, true)?;
+    if !needs_mount {
+        return Ok(());
+    }
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_RECURSIVE;
+    let copy = open_tree(&folder, "", flags | OpenTreeFlags::AT_EMPTY_PATH)?;
+    move_mount(
+        &copy,
+        "",
+        &folder,
+        "",
+        MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH,
+    )
+}
+
 pub fn make_root_read_only() -> io::Result<()> {
     set_attributes(open(Path::new("/"))?.as_fd(), libc::MOUNT_ATTR_RDONLY, 0, false)
 }

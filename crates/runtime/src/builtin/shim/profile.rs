@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use berth_api::architecture;
-use berth_lifecycle::{Fault, Terminal};
+use berth_lifecycle::{Fault, Terminal, User};
 use nix::errno::Errno;
 use nix::sys::signal::SigSet;
 use rustix::thread::CapabilitySet;
@@ -50,6 +50,10 @@ impl Profile {
             filters_system_calls: launch.security.filters_system_calls && !launch.security.privileged,
             oom_score_adjustment: launch.oom_score_adjustment,
         })
+    }
+
+    pub fn user(&self) -> User {
+        User { uid: self.account.user, gid: self.account.group, supplemental_groups: self.account.groups.clone() }
     }
 
     /// `process` is a name in `/proc`. Going below the shim's own score needs CAP_SYS_RESOURCE, and otherwise stays there.
