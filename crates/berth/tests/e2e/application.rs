@@ -22,7 +22,8 @@ fn install(cluster: &Cluster, title: &str) {
 fn ask(cluster: &Cluster, query: &str) -> String {
     let url = format!("http://book-web/?{query}");
     let output = until_some("the guestbook answers", || {
-        let output = cluster.run("kubectl", &["exec", "deploy/book-web", "--", "timeout", "5", "wget", "-qO-", &url], "");
+        let output =
+            cluster.run("kubectl", &["exec", "deploy/book-web", "--", "timeout", "5", "wget", "-qO-", &url], "");
         output.status.success().then_some(output.stdout)
     });
     String::from_utf8(output).unwrap()

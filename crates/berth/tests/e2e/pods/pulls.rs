@@ -36,7 +36,11 @@ fn pulls_use_secrets_back_off_and_never_hold_up_a_deletion() {
 
     let unpushed = format!("{}/team/app:2", Registry::OPEN);
     let waiting = create("waiting", &unpushed, json!({}));
-    assert!(cluster.wait_waiting(&waiting, "ImagePullBackOff").contains("has no version 2 of team/app; change spec.containers[0].image"));
+    assert!(
+        cluster
+            .wait_waiting(&waiting, "ImagePullBackOff")
+            .contains("has no version 2 of team/app; change spec.containers[0].image")
+    );
     assert!(import(&cluster, &oci_archive(&unpushed, &[&layer], &json!({}))).output().unwrap().status.success());
     cluster.wait(&waiting, "is ready", is_ready);
 
