@@ -1,6 +1,7 @@
 //! What the node serves about its pods: logs, processes, forwarded ports and usage.
 
 mod forward;
+mod linger;
 mod logs;
 mod orphan;
 mod rotation;
@@ -15,6 +16,13 @@ use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 
 use crate::Agent;
+
+/// In a pod's spec, and in its status.
+const CONTAINER_LISTS: [(&str, &str); 3] = [
+    ("containers", "containerStatuses"),
+    ("initContainers", "initContainerStatuses"),
+    ("ephemeralContainers", "ephemeralContainerStatuses"),
+];
 
 #[async_trait]
 impl NodeStreams for Agent {
@@ -40,6 +48,7 @@ impl NodeStreams for Agent {
         let id = self.records.current_run(&pod.uid, &container);
         let id = id.map_err(|why| Reason::BadRequest.because(waiting(pod, &container).unwrap_or(why)))?;
         let outputs = if command.is_empty() {
+            let input = linger::after_input(input, pod, &container);
             // The container's exit code is in the pod's status. Clients take one here for a failure to attach.
             let quietly = |output| if matches!(output, Output::Exit(_)) { Output::Exit(0) } else { output };
             self.runtime.attach(&id, stdin, input).await.map(|outputs| outputs.map(quietly).boxed())
@@ -65,8 +74,14 @@ impl NodeStreams for Agent {
 /// Why a container has not started, in the words that tools look for.
 fn waiting(pod: &Object, container: &str) -> Option<String> {
     let status = pod.value().unset("status");
-    let lists = ["containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses"];
-    let shown = lists.iter().flat_map(|list| status[list].items()).find(|shown| shown["name"] == container);
-    let reason = shown.map_or(Some("ContainerCreating"), |shown| shown["state"]["waiting"]["reason"].as_str())?;
-    Some(format!("container {container:?} in pod {:?} is waiting to start: {reason}", pod.key.name))
+    let mut statuses = CONTAINER_LISTS.iter().flat_map(|(_, list)| status[list].items());
+    let state = statuses.find(|shown| shown["name"] == container).map(|shown| &shown["state"]["waiting"]);
+    let why = match state.map_or(Some("ContainerCreating"), |state| state["reason"].as_str())? {
+        "ErrImagePull" => "image can't be pulled",
+        "ImagePullBackOff" => "trying and failing to pull image",
+        reason => reason,
+    };
+    let cause =
+        state.and_then(|state| state["message"].as_str()).map(|cause| format!(" ({cause})")).unwrap_or_default();
+    Some(format!("container {container:?} in pod {:?} is waiting to start: {why}{cause}", pod.key.name))
 }

@@ -56,13 +56,19 @@ pub async fn proxy(server: &Server, target: &Target, mut request: Request) -> Re
             open(address, port, wanted.is_https).await.map(|connection| (connection, authority))
         }
     };
-    let unreachable = |why| Reason::ServiceUnavailable.because(format!("error trying to reach service: {why}"));
     let (connection, authority) = connection.map_err(unreachable)?;
     let links = Links { prefix: prefix.into(), hosts: [authority, request.host().into()] };
     let answer = pass(connection, &path, &links, &mut request).await.map_err(unreachable)?;
     let mut response = links.apply(answer);
     response::warn(&mut response, warnings.iter().map(String::as_str));
     Ok(response)
+}
+
+/// With the causes, since hyper's own words for a broken connection say nothing.
+fn unreachable(failure: Failure) -> Status {
+    let causes = std::iter::successors(failure.source(), |cause| (*cause).source());
+    let causes: String = causes.map(|cause| format!(": {cause}")).collect();
+    Reason::ServiceUnavailable.because(format!("error trying to reach service: {failure}{causes}"))
 }
 
 /// Splits a path after its first segments, and leaves its spelling alone.

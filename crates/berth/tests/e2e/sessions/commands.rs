@@ -79,6 +79,26 @@ fn debug_adds_a_container_that_sees_its_target() {
 }
 
 #[test]
+fn sessions_explain_themselves_and_bring_nothing_of_the_machine() {
+    // Not closed on exec, like the lock of `flock FILE berth up`.
+    let _inherited = rustix::fs::open("/dev/null", rustix::fs::OFlags::RDONLY, rustix::fs::Mode::empty()).unwrap();
+    let Some(cluster) = require("kubectl").and_then(|()| Cluster::with_shell()) else { return };
+    let text = "while read line; do sleep 0.2; echo got $line; done";
+    cluster.run_pod("slow", script(text, json!({"stdin": true}), json!({"terminationGracePeriodSeconds": 1})));
+    let [user, _] = User::all(cluster.kubeconfig());
+    assert_eq!(user.output("kubectl exec slow -- ls /proc/self/fd"), "0\n1\n2\n3\n");
+    for (path, why) in [("/etc", "permission denied"), ("/absent", "no such file or directory")] {
+        let errors = user.run(&format!("kubectl exec slow -- {path}")).2;
+        assert!(errors.contains(why), "{errors}");
+    }
+    until("the answer to piped input shows", || user.output("echo it | kubectl attach -qi slow").contains("got it"));
+
+    let variable = json!({"name": "A", "valueFrom": {"configMapKeyRef": {"name": "settings", "key": "a"}}});
+    cluster.create(PODS, pod("stuck", script("true", json!({"env": [variable]}), json!({}))));
+    until("the log says what is missing", || user.run("kubectl logs stuck").2.contains("settings"));
+}
+
+#[test]
 fn logs_are_filtered_and_followed_across_rotation() {
     let Some(cluster) = require("kubectl").and_then(|()| Cluster::with_shell()) else { return };
     // Somewhat more than the 10 MiB at which a log is rotated.

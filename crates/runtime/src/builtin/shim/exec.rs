@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 
 use berth_lifecycle::{Fault, Terminal};
 use nix::sched::{CloneFlags, setns};
@@ -24,6 +25,10 @@ use crate::builtin::run_folder::RunFolder;
 pub fn serve(mut agent: UnixStream, folder: &RunFolder, container: Pid, profile: &Profile) -> io::Result<()> {
     agent.set_nonblocking(false)?;
     let outcome = run(&agent, folder, container, profile).map_err(|fault| match fault {
+        Fault::CommandNotRunnable(path) if path.contains('/') && Path::new(&path).exists() => {
+            format!("exec: {path:?}: permission denied")
+        }
+        Fault::CommandNotRunnable(path) if path.contains('/') => format!("exec: {path:?}: no such file or directory"),
         Fault::CommandNotRunnable(program) => format!("exec: {program:?}: executable file not found in $PATH"),
         Fault::NoCommand => "the command is empty".into(),
         Fault::StartFailed(why) | Fault::Node(why) => why,

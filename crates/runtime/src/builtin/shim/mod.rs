@@ -15,7 +15,7 @@ mod supervise;
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 
@@ -36,6 +36,7 @@ const IGNORED: [Signal; 5] = [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, S
 pub fn run_shim(folder: PathBuf, clock: &Clock) -> io::Result<()> {
     rustix::thread::set_name(c"berth-shim")?;
     ignore(&IGNORED, true);
+    close_inherited()?;
     if folder.ends_with(PROCESSES) {
         return reaper::start(&folder);
     }
@@ -55,6 +56,18 @@ pub fn run_shim(folder: PathBuf, clock: &Clock) -> io::Result<()> {
         Ending::Exited => Ok(()),
         Ending::ForkedForExec(agent) => exec::serve(agent, &folder, pid, &profile),
     }
+}
+
+/// Whatever started berth may have left a lock or a folder of the machine open. The shim would hold it after berth has
+/// ended, and pass it into the container with each exec.
+fn close_inherited() -> io::Result<()> {
+    let entries = std::fs::read_dir("/proc/self/fd")?.flatten();
+    let open: Vec<RawFd> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    // One of them was the listing's own, and is closed already.
+    open.into_iter()
+        .filter(|number| *number > io::stderr().as_raw_fd())
+        .for_each(|number| _ = nix::unistd::close(number));
+    Ok(())
 }
 
 #[expect(unsafe_code, reason = "there is no safe way to set a signal's disposition")]
