@@ -15,15 +15,19 @@ pub const VARIABLE: &str = "BERTH_DATA_DIR";
 
 /// An empty file that says the folder is berth's, so that berth never removes or overwrites somebody's own files.
 const MARKER: &str = "berth-data";
-const OWN_NAMES: [&str; 13] = [
+const OWN_NAMES: [&str; 17] = [
     "authority.pem",
     "front-proxy.pem",
     "containers",
     "cri",
     "images",
+    "joining-key.pem",
+    "journals",
     "kubeconfig",
     "lock",
+    "membership.json",
     "node-name",
+    "node.pem",
     "pods",
     "restoring",
     "storage.json",

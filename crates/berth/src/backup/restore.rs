@@ -7,8 +7,9 @@ use anyhow::{Context, Result, ensure};
 use berth_store::{Cipher, OpenError, Snapshot};
 
 use crate::data_dir::{DataDir, DataDirFlag};
+use crate::join::refuse_joined;
 use crate::output::note;
-use crate::servers::{KEY_FILES, RESTORE_MARK, Storage};
+use crate::servers::{AUTHORITY_FILE, KEY_FILES, RESTORE_MARK, Storage, holds_a_cluster, own_authority};
 
 /// Make a cluster from a backup, in a data folder or in etcd
 #[derive(clap::Args)]
@@ -49,12 +50,21 @@ impl Restore {
             // A folder that is named now belongs to this cluster, and its old database must not start by mistake.
             let data = self.data.data_dir.as_deref().map(DataDir::create).transpose()?;
             let _lock = data.as_ref().map(DataDir::lock).transpose()?;
+            if let Some(data) = &data {
+                refuse_joined(data)?;
+                if !self.replace
+                    && own_authority(data)?.is_some_and(|own| snapshot.keys.get(AUTHORITY_FILE) != Some(&own))
+                {
+                    return Err(OpenError::Occupied { place: data.path().display().to_string() }.into());
+                }
+            }
             snapshot.restore_to_etcd(&members, cipher, now, self.replace).await?;
             data.map_or(Ok(()), |data| self.storage.remember(&data, cipher))?;
             return Ok(members.to_string());
         }
         let data = DataDir::create(&self.data.path()?)?;
         let (_lock, mark, place) = (data.lock()?, data.path().join(RESTORE_MARK), data.path().display().to_string());
+        refuse_joined(&data)?;
         if !self.replace && !mark.exists() && holds_a_cluster(&data)? {
             return Err(OpenError::Occupied { place }.into());
         }
@@ -69,9 +79,4 @@ impl Restore {
         finish().with_context(|| format!("cannot remove {}", mark.display()))?;
         Ok(place)
     }
-}
-
-fn holds_a_cluster(data: &DataDir) -> Result<bool> {
-    let has_keys = KEY_FILES.iter().any(|name| data.path().join(name).exists());
-    Ok(has_keys || data.database().exists() || !Storage::remembered(data)?.etcd.is_empty())
 }

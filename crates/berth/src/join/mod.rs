@@ -19,6 +19,7 @@ use crate::client::{Endpoint, Failover, Remote};
 use crate::data_dir::{DataDir, DataDirFlag};
 use crate::engine::Engine;
 use crate::output::{self, note};
+use crate::servers::holds_a_cluster;
 use crate::token::JoinToken;
 use crate::{node, up};
 use journal::Journaled;
@@ -81,7 +82,8 @@ impl Join {
         ensure!(crate::is_root(), "a node runs containers, and so needs root");
         let data = DataDir::create(&self.data.path()?)?;
         let path = data.path().display();
-        ensure!(!data.kubeconfig().exists(), "{path} is a server's data folder; pass another --data-dir");
+        let is_a_servers = data.kubeconfig().exists() || holds_a_cluster(&data)?;
+        ensure!(!is_a_servers, "{path} is a server's data folder; pass another --data-dir");
         let _lock = data.lock()?;
         up::raise_file_limit();
         tokio::runtime::Runtime::new()?.block_on(async {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use berth_store::{Cipher, Members, OpenError, Store, Tls};
 use serde::{Deserialize, Serialize};
 
+use super::{AUTHORITY_FILE, KEY_FILES};
 use crate::data_dir::DataDir;
 
 const RECORD_FILE: &str = "storage.json";
@@ -47,6 +48,18 @@ pub fn check_no_restore_is_pending(data: &DataDir) -> Result<(), OpenError> {
     if is_pending { Err(OpenError::HalfRestored { place: data.path().display().to_string() }) } else { Ok(()) }
 }
 
+pub fn holds_a_cluster(data: &DataDir) -> Result<bool> {
+    let has_files = KEY_FILES.iter().chain(&[RESTORE_MARK]).any(|name| data.path().join(name).exists());
+    Ok(has_files || data.database().exists() || !Storage::remembered(data)?.etcd.is_empty())
+}
+
+/// What tells the cluster in the folder's own database from any other. `None` if there is none, or it has moved to etcd.
+pub fn own_authority(data: &DataDir) -> Result<Option<String>> {
+    let path = data.path().join(AUTHORITY_FILE);
+    let is_in_use = path.exists() && Storage::remembered(data)?.etcd.is_empty();
+    is_in_use.then(|| Ok(String::from_utf8_lossy(&read(&path)?).into_owned())).transpose()
+}
+
 impl Storage {
     /// Starts a new cluster only if the data folder has never had one.
     pub async fn open(&self, data: &DataDir) -> Result<Store> {
@@ -75,6 +88,11 @@ impl Storage {
                 }
             }
         };
+        // Its node would take the pods of the folder's own cluster for leftovers.
+        if let (Some(etcd), Some(own)) = (store.etcd(), own_authority(data)?) {
+            let is_same = etcd.key(AUTHORITY_FILE, &own).await? == own;
+            ensure!(is_same, "{folder} holds another cluster than the one in etcd; pass another --data-dir");
+        }
         self.remember(data, &cipher)?;
         Ok(store)
     }

@@ -93,7 +93,12 @@ fn a_node_changes_only_what_is_its_own() {
 
     let running = json!({"status": {"phase": "Running"}});
     assert_eq!(patch(&format!("{mine}/status"), running.clone()).0, 200);
-    assert_forbidden(patch(&format!("{other}/status"), running), "spec.nodeName set to itself");
+    assert_eq!(patch(&format!("{other}/status"), running).0, 403);
+    // Not the complaint about the patch's result, which could quote the pod.
+    assert_eq!(patch(&format!("{other}/status"), json!({"metadata": {"uid": "another"}})).0, 403);
+    let mut replacement = cluster.get(&other);
+    replacement["metadata"].unset("resourceVersion");
+    assert_forbidden(call(&cluster, "PUT", &format!("{other}/status"), replacement), "spec.nodeName set to itself");
     assert_forbidden(patch(&format!("{mine}/status"), labels("app")), "metadata.labels");
     assert_eq!(patch(&mine, labels("app")).0, 403);
     assert_forbidden(call(&cluster, "DELETE", &other, Value::Null), "spec.nodeName set to itself");

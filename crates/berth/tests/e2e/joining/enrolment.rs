@@ -47,4 +47,16 @@ fn each_failure_to_join_names_its_cause_and_leaves_the_folder_usable() {
     assert_fails(&agent, &["--token", &stranger.token()], "has joined another cluster");
     assert!(stderr_of(&mut agent.command(&["up"])).contains("start it with `berth join`"));
     assert_fails(&server, &["--server", &url, "--token", &token], "is a server's data folder");
+
+    let files = tempfile::tempdir().unwrap();
+    let [backup, restored, home] =
+        ["backup", "restored", "home"].map(|name| format!("{}/{name}", files.path().display()));
+    server.output(&["backup", &backup]);
+    assert!(stderr_of(&mut agent.command(&["restore", &backup, "--replace"])).contains("is a joined node's"));
+    assert!(berth().args(["restore", &backup, "--data-dir", &restored]).output().unwrap().status.success());
+    std::fs::create_dir_all(format!("{home}/journals")).unwrap();
+    for (folder, words) in [(&restored, "is a server's data folder"), (&home, "is not a berth data folder")] {
+        let said = stderr_of(berth().args(["join", "--data-dir", folder]));
+        assert!(said.contains(words), "{said}");
+    }
 }

@@ -35,7 +35,11 @@ fn a_cluster_moves_to_etcd_and_back_with_its_keys_and_with_rising_revisions() {
         command.args(["restore", &file]).args(on_etcd).args(flags);
         command
     };
+    let mut unrelated = server(&[]);
+    unrelated.kill();
+    assert_says(&stderr_of(restore(&["--data-dir"]).arg(unrelated.data_dir())), "pass --replace");
     succeed(restore(&["--data-dir"]).arg(old.data_dir()));
+    assert_says(&refusal_to_start(&unrelated.data_dir(), &on_etcd), "holds another cluster");
     assert_says(&refusal_to_start(&old.data_dir(), &[]), "is in etcd");
     let mut moved = server(&on_etcd);
     assert_eq!(contents(&Api::new(&moved.kubeconfig(), Some(admin.as_ref()))), saved);

@@ -72,11 +72,13 @@ impl Registry {
             (CSI_NODES, "", "get" | "update" | "patch" | "delete") => act.name == node,
             (RESOURCE_SLICES, "", "list" | "watch" | "deletecollection") => act.node == node,
             (RESOURCE_SLICES | VOLUME_ATTACHMENTS, "", "get") => is_its_own(),
-            // Restriction keeps these to the node's own, and lets it learn that a pod has gone.
-            (PODS, "", "create" | "delete") | (PODS, "status", "update" | "patch") | (PODS, "eviction", "create") => {
-                true
+            // A patch is applied before restriction sees it, and its errors can quote any field of the object.
+            (PODS, "status", "patch") | (RESOURCE_SLICES, "", "patch") => {
+                self.store.get(&key).is_none() || is_its_own()
             }
-            (NODES | CSI_NODES, "", "create") | (RESOURCE_SLICES, "", "create" | "update" | "patch" | "delete") => true,
+            // Restriction keeps these to the node's own, and lets it learn that a pod has gone.
+            (PODS, "", "create" | "delete") | (PODS, "status", "update") | (PODS, "eviction", "create") => true,
+            (NODES | CSI_NODES, "", "create") | (RESOURCE_SLICES, "", "create" | "update" | "delete") => true,
             (EVENTS | EVENTS_V1, "", "create" | "update" | "patch") => true,
             (SIGNING_REQUESTS, "", "create" | "get" | "list" | "watch") => true,
             (TOKEN_REVIEWS | SUBJECT_ACCESS_REVIEWS | LOCAL_SUBJECT_ACCESS_REVIEWS, "", "create") => true,
