@@ -45,7 +45,12 @@ impl Link {
         let (_, mut changes) = self.stage.store.feed();
         listener.send(Update::Reset(self.stage.store.list(query).items)).ok()?;
         loop {
-            let change = changes.recv().await?;
+            // The connections of a process that dies are closed at once, not at its next message.
+            let change = tokio::select! {
+                biased;
+                () = server.process.until_crashed() => return None,
+                change = changes.recv() => change?,
+            };
             if change.object.key.resource != query.resource || !change.states().any(|it| query.matches(it)) {
                 continue;
             }

@@ -10,6 +10,7 @@ use crate::stage::Stage;
 pub struct Process {
     down_until: Mutex<Option<Time>>,
     crashed: Notify,
+    hung_up: Notify,
 }
 
 impl Process {
@@ -17,10 +18,17 @@ impl Process {
         let mut down_until = self.down_until.lock();
         *down_until = down_until.max(Some(until));
         self.crashed.notify_one();
+        self.hung_up.notify_waiters();
     }
 
     pub fn has_crashed(&self) -> bool {
         self.down_until.lock().is_some()
+    }
+
+    pub async fn until_crashed(&self) {
+        if !self.has_crashed() {
+            self.hung_up.notified().await;
+        }
     }
 
     /// Drops `work` at the next crash, and returns when it is time to start again.

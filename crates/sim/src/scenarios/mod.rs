@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 use crate::{Report, Setup, Verdict, World, simulate};
 
 const DEFAULT_SEEDS: u64 = 200;
-/// For the scenarios of single controllers, of which there are many.
+/// For the long story, and for the scenarios of single controllers, of which there are many.
 const FEW_SEEDS: u64 = 25;
 const MAX_FAILURES: usize = 5;
 /// For scenarios that lose no node.

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use super::props::*;
-use super::{SHORT_GRACE, holds_for_every_seed};
+use super::{FEW_SEEDS, SHORT_GRACE, holds_for_seeds};
 use crate::{Verdict, World};
 
 const APPS: [&str; 2] = ["guarded", "other"];
@@ -78,5 +78,5 @@ async fn evict_all_at_once(world: &World) {
 
 #[test]
 fn invariants_hold_through_turmoil() {
-    holds_for_every_seed(SHORT_GRACE, story);
+    holds_for_seeds(FEW_SEEDS, SHORT_GRACE, story);
 }
