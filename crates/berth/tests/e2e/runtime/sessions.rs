@@ -84,13 +84,13 @@ pub fn attach_carries_input_and_output(cluster: &Cluster) {
 }
 
 #[test]
-fn a_process_dies_with_its_session_and_a_slow_client_stalls_nothing() {
+fn a_process_that_writes_on_unheard_is_killed_and_a_slow_client_stalls_nothing() {
     let (Some(()), Some(cluster)) = (require("kubectl"), Cluster::with_shell()) else { return };
     let text = format!("read go; echo going; head -c 30000000 /dev/zero; touch /done; {UNTIL_TERM}");
     cluster.run_pod("busy", script(&text, json!({"stdin": true}), json!({})));
     let succeeds = |script: &str| exec(&cluster, "busy", script, "").status.success();
 
-    let mut session = spawn_kubectl(&cluster, &["exec", "busy", "--", "sh", "-c", "sleep 888 & echo in; wait"]);
+    let mut session = spawn_kubectl(&cluster, &["exec", "busy", "--", "sh", "-c", "sleep 888 & echo in; yes"]);
     assert_eq!(first_line(&mut session), "in");
     until("its child runs", || succeeds("ps | grep -v 'sh -c' | grep 'sleep 88[8]'"));
     end(session);

@@ -47,3 +47,5 @@ steps:
   - get: {}
     path: /apis/autoscaling/v2/namespaces/$NS/horizontalpodautoscalers/$NS
 managedFields: false
+# Only berth runs the controller, which reports that the target is missing.
+ignore: [status.conditions, metadata.annotations]
