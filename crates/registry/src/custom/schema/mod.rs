@@ -52,6 +52,8 @@ pub struct Schema {
     has_rules: bool,
 }
 
+type LazyRegex = OnceLock<Result<Regex, String>>;
+
 /// Apart, because most schemas have none.
 #[derive(Default)]
 struct Checks {
@@ -59,7 +61,7 @@ struct Checks {
     allowed: Vec<Value>,
     bounds: Vec<(&'static str, Value)>,
     /// Compiled for ASCII, and for any text.
-    pattern: Option<(String, [OnceLock<Result<Regex, String>>; 2])>,
+    pattern: Option<(String, [LazyRegex; 2])>,
     is_closed: bool,
     all_of: Vec<Schema>,
     any_of: Vec<Schema>,
