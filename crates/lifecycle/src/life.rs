@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 
 use crate::container::{Container, Delay, State};
 use crate::pod::Role;
-use crate::process::{Cause, Health, Progress};
+use crate::process::{Cause, Progress};
 use crate::resize::Pending;
 use crate::{ContainerId, Effect, Fault, Machine, Pod};
 
@@ -172,11 +172,8 @@ impl Life {
         for spec in pod.containers.iter().skip(self.containers.len()) {
             self.containers.push(Container::new(&pod.object.uid, spec, &Value::Null));
         }
-        let is_stopping = self.kill_time().is_some();
         for (container, spec) in self.containers.iter_mut().zip(&pod.containers) {
-            // One that comes up in a pod that is ending never counts as started.
-            let process = container.process_mut().filter(|it| !is_stopping || it.health > Health::InPostStart);
-            process.into_iter().for_each(|process| process.skip_absent_checks(spec));
+            container.process_mut().into_iter().for_each(|process| process.skip_absent_checks(spec));
         }
         while self.current_init(pod).is_some_and(|index| self.lets_the_next_start(pod, index)) {
             self.inits_done += 1;

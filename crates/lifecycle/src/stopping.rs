@@ -9,7 +9,7 @@ use crate::process::{Cause, Health, Process, Progress};
 use crate::{Effect, Life, Pod, Signal, Step};
 
 /// What a pod still gets when it is evicted, or its object was removed without waiting, and what a container still
-/// gets when it has not finished starting, or its grace period has been spent before its signal.
+/// gets when its postStart hook has not ended, or its grace period has been spent before its signal.
 const LEAST_GRACE_SECONDS: i64 = 2;
 
 impl Life {
