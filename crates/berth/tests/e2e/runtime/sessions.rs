@@ -90,7 +90,7 @@ fn a_process_that_writes_on_unheard_is_killed_and_a_slow_client_stalls_nothing()
     cluster.run_pod("busy", script(&text, json!({"stdin": true}), json!({})));
     let succeeds = |script: &str| exec(&cluster, "busy", script, "").status.success();
 
-    let mut session = spawn_kubectl(&cluster, &["exec", "busy", "--", "sh", "-c", "sleep 888 & echo in; yes"]);
+    let mut session = spawn_kubectl(&cluster, &["exec", "busy", "--", "sh", "-c", "sleep 888 & echo in; yes; wait"]);
     assert_eq!(first_line(&mut session), "in");
     until("its child runs", || succeeds("ps | grep -v 'sh -c' | grep 'sleep 88[8]'"));
     end(session);
