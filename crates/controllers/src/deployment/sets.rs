@@ -61,6 +61,11 @@ impl<'a> Set<'a> {
     pub fn sized_for(&self) -> Option<i64> {
         self.value["metadata"]["annotations"][DESIRED_REPLICAS].text().parse().ok()
     }
+
+    /// The most replicas that all sets could have then.
+    pub fn sized_under(&self) -> Option<i64> {
+        self.value["metadata"]["annotations"][MAX_REPLICAS].text().parse().ok()
+    }
 }
 
 /// The hash of a Deployment's template, and the key of a set made from it.

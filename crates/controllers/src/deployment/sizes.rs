@@ -34,10 +34,13 @@ impl Rollout<'_> {
             sizes[..self.old.len()].fill(0);
         } else if !is_split || self.sets().any(|set| set.size > 0 && set.sized_for() != Some(self.replicas)) {
             let total = self.replicas + if is_split { self.max_surge } else { 0 };
-            let largest = (0..sizes.len()).max_by_key(|index| sizes[*index]);
-            sizes
-                .iter_mut()
-                .for_each(|size| *size = size.saturating_mul(total).saturating_add(current / 2) / current.max(1));
+            // Each share is of the total that its set was sized under, since only some of the last writes may have landed.
+            for (size, set) in sizes.iter_mut().zip(self.sets()) {
+                let whole = set.sized_under().unwrap_or(current).max(*size).max(1);
+                *size = size.saturating_mul(total).saturating_add(whole / 2) / whole;
+            }
+            let was_in_use: Vec<_> = self.sets().map(|set| set.size > 0).collect();
+            let largest = (0..sizes.len()).max_by_key(|index| (was_in_use[*index], sizes[*index]));
             let rounded_away = total - sizes.iter().sum::<i64>();
             largest.into_iter().for_each(|index| sizes[index] = (sizes[index] + rounded_away).max(0));
         }

@@ -24,7 +24,20 @@ fn a_stalled_rollout_scales_in_proportion_and_rolls_over() {
     wait_counts(&cluster, &path, json!({"availableReplicas": 10}));
     start_after("1h");
     sizes(&[5, 8]);
+
+    // The shares hold also if one set is resized before the other.
+    let admission = "/apis/admissionregistration.k8s.io/v1/validatingadmission";
+    let rule =
+        json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["replicasets"]});
+    let validations = json!([{"expression": "oldObject.spec.replicas != 5"}]);
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": validations});
+    cluster.create(&format!("{admission}policies"), json!({"metadata": {"name": "hold"}, "spec": policy}));
+    let binding = json!({"metadata": {"name": "hold"}, "spec": {"policyName": "hold", "validationActions": ["Deny"]}});
+    let binding = cluster.create(&format!("{admission}policybindings"), binding);
     cluster.patch(&format!("{path}/scale"), json!({"spec": {"replicas": 30}}));
+    until("a second try is refused", || cluster.log().matches("cannot write").count() > 1);
+    sizes(&[5, 20]);
+    cluster.delete(&binding);
     sizes(&[13, 20]);
     cluster.patch(&path, json!({"spec": {"replicas": 3}}));
     start_after("0s");
