@@ -90,11 +90,11 @@ fn failure_and_success_policies_end_a_job_early_once_its_pods_have_stopped() {
     }
 
     let path = cluster.create(JOBS, indexed("few", 2, json!({"backoffLimitPerIndex": 0, "maxFailedIndexes": 0})));
-    end_pod(&cluster, &running(&cluster, "few", 2)[1], 1);
-    assert_eq!(
-        wait_reason(&cluster, &path, "FailureTarget", "MaxFailedIndexesExceeded")["status"]["failedIndexes"],
-        "1"
-    );
+    let pods = running(&cluster, "few", 2);
+    end_pod(&cluster, &pods[1], 1);
+    release_pod(&cluster, &pods[0]);
+    // The pod that the Job stopped has failed too.
+    assert_eq!(wait_reason(&cluster, &path, "Failed", "MaxFailedIndexesExceeded")["status"]["failedIndexes"], "0,1");
 }
 
 #[test]
