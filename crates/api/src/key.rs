@@ -14,6 +14,7 @@ pub mod resource {
     pub const BUDGETS: &str = "poddisruptionbudgets.policy";
     pub const CLUSTER_ROLES: &str = "clusterroles.rbac.authorization.k8s.io";
     pub const CLUSTER_ROLE_BINDINGS: &str = "clusterrolebindings.rbac.authorization.k8s.io";
+    pub const CLUSTER_VERSIONS: &str = "clusterversions.config.openshift.io";
     pub const CONFIG_MAPS: &str = "configmaps";
     pub const CONTROLLER_REVISIONS: &str = "controllerrevisions.apps";
     pub const CRON_JOBS: &str = "cronjobs.batch";
@@ -37,6 +38,11 @@ pub mod resource {
     pub const LEASES: &str = "leases.coordination.k8s.io";
     pub const LIMIT_RANGES: &str = "limitranges";
     pub const LOCAL_SUBJECT_ACCESS_REVIEWS: &str = "localsubjectaccessreviews.authorization.k8s.io";
+    pub const MACHINES: &str = "machines.machine.openshift.io";
+    pub const MACHINE_CONFIGS: &str = "machineconfigs.machineconfiguration.openshift.io";
+    pub const MACHINE_CONFIG_POOLS: &str = "machineconfigpools.machineconfiguration.openshift.io";
+    pub const MACHINE_HEALTH_CHECKS: &str = "machinehealthchecks.machine.openshift.io";
+    pub const MACHINE_SETS: &str = "machinesets.machine.openshift.io";
     pub const MUTATING_WEBHOOKS: &str = "mutatingwebhookconfigurations.admissionregistration.k8s.io";
     pub const NAMESPACES: &str = "namespaces";
     pub const NETWORK_POLICIES: &str = "networkpolicies.networking.k8s.io";

@@ -25,7 +25,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use berth_api::Clock;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use rustix::fs::Mode;
 
 /// A Kubernetes-compatible container orchestrator in one small binary.
@@ -50,6 +50,11 @@ enum Command {
     /// Load and list the node's images
     #[command(subcommand)]
     Image(image::Image),
+    /// Print a script that completes berth's commands in a shell
+    #[command(after_help = "Example:\n  berth completions bash > /etc/bash_completion.d/berth")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
     #[command(hide = true)]
     Hello(hello::Hello),
     #[command(hide = true, name = berth_runtime::SHIM_COMMAND)]
@@ -70,6 +75,12 @@ fn main() -> ExitCode {
         Command::Token(token) => token.run().map(|()| ExitCode::SUCCESS),
         Command::Join(join) => join.run().map(|()| ExitCode::SUCCESS),
         Command::Image(image) => image.run().map(|()| ExitCode::SUCCESS),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "berth", &mut script);
+            output::say(String::from_utf8_lossy(&script).trim_end());
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Hello(hello) => hello.run(),
         Command::Shim { folder } => {
             berth_runtime::run_shim(folder, &real_clock()).map(|()| ExitCode::SUCCESS).map_err(Into::into)

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::{Kind, Kinds};
+use super::{Kind, Kinds, shipped};
 use crate::resource::DEFINITIONS;
 use crate::{Change, JsonExt, Object, find_condition, schema};
 
@@ -25,6 +25,13 @@ pub struct Custom {
     pub selectable: Vec<SmolStr>,
     /// The registry's compiled form of all this, which lasts as long as the kind.
     pub compiled: OnceLock<Arc<dyn Any + Send + Sync>>,
+}
+
+impl Custom {
+    /// Whether the definition comes with berth, and so is in no store.
+    pub fn is_shipped(&self) -> bool {
+        self.definition.uid.is_empty()
+    }
 }
 
 /// A definition, less its schemas.
@@ -120,6 +127,10 @@ fn rank(version: &str) -> impl Ord {
     (parse().unwrap_or((3, Reverse((0, 0)))), version)
 }
 
+fn is_established(status: &Value) -> bool {
+    find_condition(status, "Established")["status"] == "True"
+}
+
 impl Kinds {
     /// Keeps the catalogue in step with the cluster.
     pub fn observe(&mut self, change: &Change) {
@@ -137,7 +148,10 @@ impl Kinds {
         definitions.iter().for_each(|definition| self.define(&definition.key.name, Some(definition)));
     }
 
-    fn define(&mut self, resource: &SmolStr, definition: Option<&Arc<Object>>) {
+    pub(super) fn define(&mut self, resource: &SmolStr, definition: Option<&Arc<Object>>) {
+        // A stored definition takes the place of a shipped one, but not before it can be served.
+        let shipped = shipped::DEFINITIONS.get(resource);
+        let definition = definition.filter(|it| shipped.is_none() || is_established(&it.value()["status"])).or(shipped);
         match self.0.stored.get(resource).or_else(|| self.0.served.get(resource)?.first()).map(|kind| &kind.custom) {
             // A definition never displaces a built-in resource.
             Some(None) => return,
@@ -148,7 +162,7 @@ impl Kinds {
         catalogue.served.remove(resource);
         catalogue.stored.remove(resource);
         let Some((definition, Ok(outline))) = definition.map(|it| (it, it.decode::<Outline>())) else { return };
-        if find_condition(&outline.status, "Established")["status"] != "True" {
+        if !is_established(&outline.status) {
             return;
         }
         let mut versions: Vec<_> = outline.spec.versions.iter().enumerate().collect();

@@ -2,6 +2,7 @@
 
 mod custom;
 mod rows;
+mod shipped;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -134,7 +135,9 @@ impl Kinds {
             }
             catalogue.served.entry(kind.resource.clone()).or_default().push(kind);
         }
-        Self(Arc::new(catalogue))
+        let mut kinds = Self(Arc::new(catalogue));
+        shipped::DEFINITIONS.keys().for_each(|resource| kinds.define(resource, None));
+        kinds
     }
 
     /// Each stored resource once, in the version that is written.

@@ -91,3 +91,11 @@ fn a_damaged_database_is_refused_and_left_alone() {
     cluster.restart();
     assert!(cluster.exists(&format!("{CONFIG_MAPS}/precious")));
 }
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let script = String::from_utf8(berth().args(["completions", "bash"]).output().unwrap().stdout).unwrap();
+    let ask = "COMP_WORDS=(berth up --mani); COMP_CWORD=2; _berth berth --mani up; echo ${COMPREPLY[*]}";
+    let output = std::process::Command::new("bash").arg("-c").arg(format!("{script}\n{ask}")).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "--manifests\n");
+}

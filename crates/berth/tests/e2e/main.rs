@@ -26,6 +26,7 @@ mod recovery;
 mod runtime;
 mod servers;
 mod sessions;
+mod shipped_kinds;
 mod simulated;
 mod storage;
 mod support;

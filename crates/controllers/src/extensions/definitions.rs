@@ -130,7 +130,8 @@ fn clean_up(view: &View, definition: &Object) -> Decision {
         return Decision::default();
     }
     let resource = &definition.key.name;
-    let is_custom = view.kinds.by_resource(resource).is_some_and(|kind| kind.custom.is_some());
+    let is_custom =
+        view.kinds.by_resource(resource).and_then(|kind| kind.custom.as_ref()).is_some_and(|it| !it.is_shipped());
     let namespaces = view.list(NAMESPACES, "").map(|namespace| namespace.key.name.as_str()).chain([""]);
     let objects: Vec<_> = namespaces.filter(|_| is_custom).flat_map(|name| view.list(resource, name)).collect();
     if objects.is_empty() {

@@ -16,6 +16,8 @@ pub struct CustomResource {
     /// Whether stored objects can differ from what the schema makes of them now.
     may_be_stale: bool,
     has_status: bool,
+    /// Its schema lists only the fields that berth acts on.
+    is_shipped: bool,
     /// `subresources.scale`, or null.
     scale: Value,
     /// Null where versions differ only in name.
@@ -35,6 +37,7 @@ impl CustomResource {
                 schema: Schema::of_resource(&version["schema"]["openAPIV3Schema"]),
                 may_be_stale: custom.definition.generation > 1 || versions.len() > 1,
                 has_status: kind.subresources.contains(&"status"),
+                is_shipped: custom.is_shipped(),
                 scale: version["subresources"]["scale"].clone(),
                 conversion_webhook: spec["conversion"]["webhook"].clone(),
                 printers: Printer::all(&version["additionalPrinterColumns"]),
@@ -61,6 +64,29 @@ impl CustomResource {
     }
 }
 
+/// Tools write out empty fields, which ask for nothing. A schema that lists no fields takes any.
+fn warn_of_unlisted(schema: &Schema, value: &Value, path: &str, warnings: &mut Vec<String>) {
+    for (name, field) in value.entries().filter(|(_, field)| !schema.properties.is_empty() && !is_blank(field)) {
+        match schema.properties.get(name.as_str()) {
+            Some(listed) => warn_of_unlisted(listed, field, &format!("{path}.{name}"), warnings),
+            None => warnings.push(format!("{path}.{name}: berth keeps this field but does not act on it")),
+        }
+    }
+    for (index, item) in value.items().iter().enumerate() {
+        schema.items.iter().for_each(|schema| warn_of_unlisted(schema, item, &format!("{path}[{index}]"), warnings));
+    }
+}
+
+fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.values().all(is_blank),
+        Value::Bool(true) | Value::Number(_) => false,
+    }
+}
+
 impl Strategy for CustomResource {
     fn prune(&self, object: &mut Value) -> Vec<String> {
         self.schema.prune(object).iter().map(|path| format!("unknown field {path}")).collect()
@@ -78,6 +104,9 @@ impl Strategy for CustomResource {
 
     fn validate(&self, object: &Field, problems: &mut Problems) {
         self.validate_scale(object, problems);
+        if let Some(spec) = self.schema.properties.get("spec").filter(|_| self.is_shipped) {
+            warn_of_unlisted(spec, &object["spec"], "spec", &mut problems.warnings);
+        }
         // An update is checked beside the old object instead.
         if object["metadata"]["resourceVersion"].is_null() {
             self.schema.validate(object, None, problems);

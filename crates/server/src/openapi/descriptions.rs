@@ -85,7 +85,7 @@ mod tests {
     #[test]
     fn every_served_kind_is_described() {
         let descriptions = super::Descriptions::load(&|_| true);
-        for kind in berth_api::Kinds::built_in().served() {
+        for kind in berth_api::Kinds::built_in().served().filter(|kind| kind.custom.is_none()) {
             assert!(descriptions.get(&format!("io.k8s.{}", kind.schema.name), "kind").is_some(), "{}", kind.kind);
         }
     }

@@ -89,7 +89,7 @@ fn url(root: &str, hash: u64) -> String {
 /// Covers all that a document is made from. The built-in schemas change only with berth's version.
 fn hash(kinds: &[&Kind]) -> u64 {
     let mut hasher = DefaultHasher::new();
-    KUBERNETES_VERSION.hash(&mut hasher);
+    (KUBERNETES_VERSION, env!("CARGO_PKG_VERSION")).hash(&mut hasher);
     for kind in kinds {
         (&kind.resource, &kind.api_version, &kind.kind, &kind.list_kind).hash(&mut hasher);
         (kind.namespaced, kind.subresources).hash(&mut hasher);

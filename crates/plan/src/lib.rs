@@ -1,0 +1,1 @@
+//! Forecasts of drains and other operations, from a snapshot.

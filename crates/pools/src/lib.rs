@@ -1,0 +1,1 @@
+//! Machine configuration: rendering it, and rolling it through pools.

@@ -1,0 +1,1 @@
+//! ClusterVersion: moving a cluster from release to release.
