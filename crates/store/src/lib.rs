@@ -2,6 +2,7 @@
 //!
 //! The only write is a compare-and-swap of one object. Nobody sees a revision before the backend has it.
 
+mod bell;
 mod cipher;
 mod error;
 mod etcd;

@@ -5,17 +5,17 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use berth_api::{Change, Key, Object, Query, Revision};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use smol_str::SmolStr;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 
+use crate::bell::Bells;
 use crate::history::History;
 use crate::{Error, Watch};
 
 pub struct State {
     pub(crate) inner: RwLock<Inner>,
-    /// Rung after each change to a resource.
-    bells: Mutex<BTreeMap<SmolStr, watch::Sender<()>>>,
+    pub(crate) bells: Bells,
 }
 
 pub(crate) struct Inner {
@@ -42,7 +42,7 @@ impl State {
     pub(crate) fn new(revision: Revision, objects: Vec<Object>) -> Self {
         let objects = objects.into_iter().map(|object| (object.key.clone(), Arc::new(object))).collect();
         let inner = Inner { revision, history: History::new(revision), objects, feeds: Vec::new() };
-        Self { inner: RwLock::new(inner), bells: Mutex::default() }
+        Self { inner: RwLock::new(inner), bells: Bells::default() }
     }
 
     pub fn revision(&self) -> Revision {
@@ -95,8 +95,7 @@ impl State {
 
     /// Follows the changes after `revision`.
     pub fn watch(self: &Arc<Self>, query: Query, revision: Revision) -> Watch {
-        let bell = self.bells.lock().entry(query.resource.clone()).or_default().subscribe();
-        Watch::new(self.clone(), query, revision, bell)
+        Watch::new(self.clone(), query, revision)
     }
 
     /// Every object now, then every later change in order. It is never cut off, so its reader must keep up.
@@ -109,19 +108,16 @@ impl State {
 
     /// Shows durable writes, in revision order. Each comes with whether it is a removal.
     pub(crate) fn publish(&self, writes: impl IntoIterator<Item = (Arc<Object>, bool)>) {
-        let mut resources = Vec::new();
+        let mut due = Vec::new();
         let mut inner = self.inner.write();
         for (object, removed) in writes {
-            if !resources.contains(&object.key.resource) {
-                resources.push(object.key.resource.clone());
-            }
             inner.revision = object.revision;
             let change = inner.apply(object, removed);
+            self.bells.mark(&change, &mut due);
             inner.history.push(change);
         }
         drop(inner);
-        let bells = self.bells.lock();
-        resources.iter().filter_map(|resource| bells.get(resource)).for_each(|bell| bell.send_replace(()));
+        due.iter().for_each(|bell| bell.rung.notify_one());
     }
 
     /// Skips ahead to a later state. Feeds get the difference; watches expire, since the steps between are unknown.
@@ -139,11 +135,10 @@ impl State {
                 inner.apply(Arc::new(object), false);
             }
         }
+        self.bells.ring_all(inner.revision);
         if revision > inner.revision {
             (inner.revision, inner.history) = (revision, History::new(revision));
         }
-        drop(inner);
-        self.bells.lock().values().for_each(|bell| bell.send_replace(()));
     }
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use berth_api::{Change, Draft, Object, Query, Revision};
-use tokio::sync::watch;
 
+use crate::bell::Bell;
 use crate::{Error, State};
 
 /// Bounds how long one watcher holds the lock, and how much it buffers.
@@ -13,9 +13,14 @@ const MAX_BATCH_BYTES: usize = 128 << 10;
 
 pub struct Watch {
     state: Arc<State>,
-    query: Query,
     revision: Revision,
-    bell: watch::Receiver<()>,
+    bell: Arc<Bell>,
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.state.bells.take_down(&self.bell);
+    }
 }
 
 /// An object that enters or leaves the query counts as added or deleted.
@@ -27,8 +32,8 @@ pub enum WatchEvent {
 }
 
 impl Watch {
-    pub(crate) fn new(state: Arc<State>, query: Query, revision: Revision, bell: watch::Receiver<()>) -> Self {
-        Self { state, query, revision, bell }
+    pub(crate) fn new(state: Arc<State>, query: Query, revision: Revision) -> Self {
+        Self { bell: state.bells.hang(query, revision), state, revision }
     }
 
     /// Everything up to this revision has been returned.
@@ -51,20 +56,21 @@ impl Watch {
     /// As `next`, for a reader that narrows the query further and so needs both states of an object.
     pub async fn next_changes(&mut self) -> Result<Vec<Change>, Error> {
         loop {
-            self.bell.mark_unchanged();
             let changes = self.ready_changes()?;
             if !changes.is_empty() {
                 return Ok(changes);
             }
-            self.bell.changed().await.map_err(|_| Error::Expired(self.revision))?;
+            self.bell.rung.notified().await;
         }
     }
 
     pub fn ready_changes(&mut self) -> Result<Vec<Change>, Error> {
         let inner = self.state.inner.read();
         let (mut changes, mut bytes) = (Vec::new(), 0);
-        let since = inner.history.since(&self.query.resource, self.revision)?;
-        for change in since.filter(|change| change.states().any(|state| self.query.matches(state))) {
+        let mut unread_after = self.bell.unread_after.lock();
+        self.revision = self.revision.max(unread_after.unwrap_or(inner.revision));
+        let since = inner.history.since(&self.bell.query.resource, self.revision)?;
+        for change in since.filter(|change| self.bell.concerns(change)) {
             changes.push(change.clone());
             bytes += change.object.size();
             if changes.len() == MAX_BATCH || bytes >= MAX_BATCH_BYTES {
@@ -72,12 +78,12 @@ impl Watch {
                 return Ok(changes);
             }
         }
-        self.revision = self.revision.max(inner.revision);
+        (self.revision, *unread_after) = (self.revision.max(inner.revision), None);
         Ok(changes)
     }
 
     fn events(&self, changes: &[Change]) -> Vec<WatchEvent> {
-        changes.iter().filter_map(|change| WatchEvent::of(change, |object| self.query.matches(object))).collect()
+        changes.iter().filter_map(|change| WatchEvent::of(change, |object| self.bell.query.matches(object))).collect()
     }
 }
 

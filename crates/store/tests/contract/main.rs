@@ -7,7 +7,7 @@ mod sharing;
 
 use std::sync::Arc;
 
-use berth_api::{Draft, Key, Object, Query, Revision};
+use berth_api::{Draft, FieldSelector, Key, Object, Query, Revision};
 use berth_store::{Cipher, Commit, Error, OpenError, Position, Store, WatchEvent};
 use etcd::Etcd;
 use serde_json::json;
@@ -77,6 +77,9 @@ async fn a_watcher_that_falls_behind_expires_and_a_quiet_one_does_not() {
     on_each_backend(async |store| {
         let [mut slow, mut keen, mut quiet] =
             ["things", "things", "others"].map(|it| store.watch(Query::all(it), store.revision()));
+        let only_b = Query { fields: FieldSelector::default().and_name("b"), ..Query::all("things") };
+        let mut choosy = store.watch(only_b, store.revision());
+        assert!(choosy.ready().unwrap().is_empty());
         let mut revision = None;
         for _ in 0..20 {
             revision = Some(write(&store, "a", revision, false, 1 << 20).await.unwrap().revision);
@@ -87,6 +90,8 @@ async fn a_watcher_that_falls_behind_expires_and_a_quiet_one_does_not() {
         }
         assert!(matches!(slow.next().await, Err(Error::Expired(_))));
         assert!(quiet.ready().unwrap().is_empty());
+        write(&store, "b", None, false, 1).await.unwrap();
+        assert!(matches!(&choosy.next().await.unwrap()[..], [WatchEvent::Added(it)] if it.key.name == "b"));
     })
     .await;
 }
