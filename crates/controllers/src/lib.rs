@@ -5,6 +5,7 @@ mod budget;
 mod claim;
 mod deployment;
 mod extensions;
+mod forecast;
 mod garbage;
 mod housekeeping;
 mod joining;
@@ -26,6 +27,7 @@ use berth_api::resource::{REPLICA_SETS, REPLICATION_CONTROLLERS};
 use berth_view::Decider;
 
 pub use access::issuers;
+pub use forecast::Forecasters;
 pub use workloads::usage::{ContainerUsage, NoUsage, PodUsage, Sample};
 
 /// The most writes in one decision. The rest follow in the next.
@@ -52,7 +54,7 @@ pub fn all(settings: Settings) -> Vec<Box<dyn Decider>> {
     ];
     [
         core,
-        nodes::all(settings.node_grace),
+        nodes::all(settings.node_grace, None),
         access::all(),
         extensions::all(),
         housekeeping::all(),

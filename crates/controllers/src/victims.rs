@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use berth_api::ZONE_LABEL;
 use berth_api::resource::PODS;
-use berth_view::{Pod, View};
+use berth_view::{Pod, Policy, View};
 use smol_str::SmolStr;
 
 use crate::claim::controlled_by;
@@ -18,10 +18,14 @@ pub fn choose<'a>(view: &View, pods: &[&'a Pod], count: usize) -> Vec<&'a Pod> {
     // The order is the scheduler's: the pod's own rules, zones, nodes. A revision is kept even by itself first, since
     // only then does a spread rule over all revisions always leave the next pod a zone where its own revision is rare.
     let mut levels = Vec::new();
-    for key in first.shape.spread.iter().map(|rule| rule.topology_key.as_str()).chain([ZONE_LABEL]) {
-        levels.push(Level::new(pods, &[], |pod| label(pod, key)));
+    // Kubernetes looks only at nodes, and counts their pods once for all victims.
+    let keeps_even = view.policy == Policy::Berth;
+    if keeps_even {
+        for key in first.shape.spread.iter().map(|rule| rule.topology_key.as_str()).chain([ZONE_LABEL]) {
+            levels.push(Level::new(pods, &[], |pod| label(pod, key)));
+        }
+        levels.push(Level::new(pods, &cousins, |pod| label(pod, ZONE_LABEL)));
     }
-    levels.push(Level::new(pods, &cousins, |pod| label(pod, ZONE_LABEL)));
     levels.push(Level::new(pods, &cousins, |pod| pod.node.clone()));
 
     let mut left: Vec<_> = pods.iter().copied().enumerate().collect();
@@ -35,7 +39,7 @@ pub fn choose<'a>(view: &View, pods: &[&'a Pod], count: usize) -> Vec<&'a Pod> {
                 .then_with(|| standing(one).cmp(&standing(other)))
         })?;
         let (index, victim) = left.swap_remove(position);
-        levels.iter_mut().for_each(|level| level.sizes[level.domains[index]] -= 1);
+        levels.iter_mut().for_each(|level| level.sizes[level.domains[index]] -= usize::from(keeps_even));
         Some(victim)
     };
     std::iter::from_fn(next).take(count).collect()

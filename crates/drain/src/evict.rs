@@ -1,13 +1,14 @@
 //! The next step for one pod, and what it waits for.
 
 use berth_api::{Action, DeleteOptions, JsonExt, Key, Time, Write};
-use berth_view::{Context, Decision, Phase, Pod, Readiness, View};
+use berth_view::{Context, Decision, Phase, Pod, Policy, Readiness, View};
 use serde_json::json;
 
 use crate::{Drain, Exemption, Hold};
 
 /// How long after the grace period a node may take to kill a pod and say so, before it is called late.
 const KILL_SECONDS: i64 = 3;
+const KUBECTL_RETRY_MILLIS: u64 = 5000;
 
 impl Drain {
     pub(crate) fn move_pod(&mut self, key: &Key, context: &Context) -> Decision {
@@ -34,6 +35,7 @@ impl Drain {
         let refused = context.refusal.filter(|refusal| !refusal.has_cause("DisruptionBudget"));
         let refused = refused.map(|refusal| Hold::Refused { answer: refusal.message.clone() });
         let budget = budget_hold(context.view, pod).filter(|_| !self.options.disable_eviction);
+        let budget = self.until_retry(pod, budget, context, decision);
         let hold = self.surge_hold(context.view, pod, decision).or(budget).unwrap_or_else(|| {
             decision.write(self.removal(pod));
             Hold::Evicting
@@ -43,6 +45,28 @@ impl Drain {
         }
         self.roster.note_removal(pod);
         refused.unwrap_or(hold)
+    }
+
+    /// kubectl does not watch budgets, so one that has held a pod holds it until the next try.
+    fn until_retry(
+        &mut self,
+        pod: &Pod,
+        hold: Option<Hold>,
+        context: &Context,
+        decision: &mut Decision,
+    ) -> Option<Hold> {
+        if hold.is_some() && context.view.policy != Policy::Berth {
+            self.held_since.entry(pod.key.clone()).or_insert(context.now);
+        } else if let Some(since) = self.held_since.get(&pod.key) {
+            let waited_millis = context.now.since(*since).as_millis() as u64;
+            let retry = since.plus_millis(waited_millis.next_multiple_of(KUBECTL_RETRY_MILLIS) as i64);
+            if context.now < retry {
+                decision.wake_by(retry);
+                return self.report().waiting.get(&pod.key).cloned();
+            }
+            self.held_since.remove(&pod.key);
+        }
+        hold
     }
 
     fn removal(&self, pod: &Pod) -> Write {

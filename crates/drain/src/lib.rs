@@ -29,12 +29,14 @@ pub struct Drain {
     closed: BTreeMap<SmolStr, bool>,
     roster: Roster,
     surges: Surges,
+    /// When a budget first held each pod that it holds now.
+    held_since: BTreeMap<Key, Time>,
 }
 
 impl Drain {
     pub fn new(options: Options) -> Self {
         let closed = options.nodes.iter().map(|node| (node.clone(), false)).collect();
-        Self { options, closed, roster: Roster::default(), surges: Surges::default() }
+        Self { options, closed, roster: Roster::default(), surges: Surges::default(), held_since: BTreeMap::new() }
     }
 
     pub fn report(&self) -> &Report {

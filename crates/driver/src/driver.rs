@@ -83,6 +83,18 @@ impl Driver {
         driver
     }
 
+    /// Adds a decider, and shows it `initial`: as much of the view as it needs to have seen.
+    pub fn enlist<'a>(&mut self, decider: Box<dyn Decider>, initial: impl IntoIterator<Item = &'a Delta>) {
+        let index = self.deciders.len();
+        self.deciders.push(decider);
+        self.queues.push(Queue::new());
+        initial.into_iter().for_each(|delta| self.show(index, delta));
+    }
+
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
     pub fn observe(&mut self, change: Change) {
         let delta = self.view.apply(change);
         self.announce(&delta);
@@ -147,12 +159,13 @@ impl Driver {
     }
 
     fn announce(&mut self, delta: &Delta) {
-        let mut due = Vec::new();
-        for index in 0..self.deciders.len() {
-            let decider = &mut self.deciders[index];
-            survive(decider.name(), delta.key(), || decider.observe(&self.view, delta, &mut due));
-            due.drain(..).for_each(|key| self.mark_due(Ticket { decider: index, key }));
-        }
+        (0..self.deciders.len()).for_each(|index| self.show(index, delta));
+    }
+
+    fn show(&mut self, index: usize, delta: &Delta) {
+        let (decider, mut due) = (&mut self.deciders[index], Vec::new());
+        survive(decider.name(), delta.key(), || decider.observe(&self.view, delta, &mut due));
+        due.into_iter().for_each(|key| self.mark_due(Ticket { decider: index, key }));
     }
 
     fn mark_due(&mut self, ticket: Ticket) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth_api::ZONE_LABEL;
-use berth_view::{Pod, Rejection, Rejections, Shape, View};
+use berth_view::{Context, Pod, Policy, Rejection, Rejections, Shape};
 use smol_str::SmolStr;
 
 use crate::fit::obstacle;
@@ -13,6 +13,7 @@ use crate::fleet::{Fleet, Nomination, SlotId};
 use crate::neighbours::{Neighbours, Tally};
 use crate::preempt;
 use crate::screen::{self, Screen};
+use crate::upstream::{self, Chance};
 use crate::volumes::Needs;
 
 /// Lowest wins, and a field only breaks the ties of those above it. No amount of load can outweigh evenness.
@@ -53,7 +54,13 @@ pub struct Chooser {
 
 impl Chooser {
     /// It leaves the fleet as it found it.
-    pub fn choose(&mut self, fleet: &mut Fleet, view: &View, pod: &Arc<Pod>, needs: &Needs) -> Result<SmolStr, Misfit> {
+    pub fn choose(
+        &mut self,
+        fleet: &mut Fleet,
+        context: &mut Context,
+        pod: &Arc<Pod>,
+        needs: &Needs,
+    ) -> Result<SmolStr, Misfit> {
         if std::mem::replace(&mut self.misfit_version, fleet.version) != fleet.version {
             self.misfits.clear();
         }
@@ -62,7 +69,15 @@ impl Chooser {
             return Err(Misfit { rejections: rejections.clone(), nomination: None });
         }
         let neighbours = Neighbours::count(fleet, &mut self.screen, &pod.shape);
-        if let Some(slot) = self.best(fleet, pod, needs, &neighbours) {
+        let mut chance = match context.view.policy {
+            Policy::Berth => None,
+            Policy::Kubernetes { doubt } => Some(Chance { rng: context.rng, doubt }),
+        };
+        let best = match &mut chance {
+            None => self.best(fleet, pod, needs, &neighbours),
+            Some(chance) => upstream::best(fleet, &mut self.screen, pod, needs, &neighbours, chance),
+        };
+        if let Some(slot) = best {
             return Ok(fleet.slots[slot].name.clone());
         }
         let count = fleet.slots.len();
@@ -74,7 +89,7 @@ impl Chooser {
             Some((fleet.slots[id].name.clone(), rejection?))
         };
         let rejections = Arc::new(Rejections((0..count).filter_map(reason).collect()));
-        let nomination = preempt::plan(fleet, &mut self.screen, view, pod, needs);
+        let nomination = preempt::plan(fleet, &mut self.screen, context.view, pod, needs, chance);
         // Claims change without the fleet, and those of ephemeral volumes differ among pods of one shape.
         if nomination.is_none() && !pod.shape.has_claims() {
             self.misfits.insert(pod.shape.clone(), rejections.clone());

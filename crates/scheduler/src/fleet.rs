@@ -10,6 +10,9 @@ use smol_str::SmolStr;
 /// A position in `Fleet::slots`.
 pub type SlotId = usize;
 
+/// What kube-scheduler's scores take a pod to ask for if it does not say.
+pub const ASSUMED_REQUESTS: [(&str, i64); 2] = [("cpu", 100), ("memory", 200 << 20)];
+
 #[derive(Default)]
 pub struct Fleet {
     pub slots: Vec<Slot>,
@@ -53,6 +56,8 @@ pub struct Slot {
     pub ports: Vec<HostPort>,
     /// The shares of CPU, memory and pod places that are requested, summed, in millionths.
     pub load: i64,
+    /// How many pods leave out each of `ASSUMED_REQUESTS`.
+    pub unstated: [i64; 2],
     /// Wide enough that no sum of requests overflows.
     requested: BTreeMap<SmolStr, i128>,
 }
@@ -69,11 +74,11 @@ impl Slot {
         amount == 0 || self.requested(resource) + i128::from(amount) <= self.allocatable(resource)
     }
 
-    fn requested(&self, resource: &str) -> i128 {
+    pub fn requested(&self, resource: &str) -> i128 {
         self.requested.get(resource).copied().unwrap_or(0)
     }
 
-    fn allocatable(&self, resource: &str) -> i128 {
+    pub fn allocatable(&self, resource: &str) -> i128 {
         self.node.as_ref().map_or(0, |node| node.allocatable.get(resource).into())
     }
 
@@ -194,6 +199,9 @@ impl Fleet {
         shape.claims(&pod.key).for_each(|(claim, _)| add(&mut self.claim_users, claim, sign));
         for (resource, amount) in shape.requests.iter() {
             *self.slots[slot].requested.entry(resource.clone()).or_default() += i128::from(sign) * i128::from(amount);
+        }
+        for (pods, (resource, _)) in self.slots[slot].unstated.iter_mut().zip(ASSUMED_REQUESTS) {
+            *pods += if shape.requests.get(resource) == 0 { sign } else { 0 };
         }
         let cohort = self.cohorts.entry(shape.clone()).or_default();
         let count = cohort.entry(slot).or_default();

@@ -6,6 +6,7 @@ mod fleet;
 mod neighbours;
 mod preempt;
 mod screen;
+mod upstream;
 mod volumes;
 mod writes;
 
@@ -79,8 +80,7 @@ impl Decider for Scheduler {
             return Decision::default();
         };
         let needs = self.storage.needs(pod, context.view).map_err(|why| Misfit::everywhere(&self.fleet, &why));
-        let choice =
-            needs.and_then(|needs| Ok((self.chooser.choose(&mut self.fleet, context.view, pod, &needs)?, needs)));
+        let choice = needs.and_then(|needs| Ok((self.chooser.choose(&mut self.fleet, context, pod, &needs)?, needs)));
         self.has_let_go |= held.is_some_and(|held| !choice.as_ref().is_ok_and(|(node, _)| *node == held));
         match choice {
             Ok((node, needs)) => self.settle_on(node, pod, &needs, context.view),

@@ -1,6 +1,6 @@
 //! The rules that depend on where other pods are: affinity, anti-affinity and topology spread.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use berth_view::{PodTerm, Rejection, Shape, Spread};
@@ -33,6 +33,10 @@ impl Tally {
         self.topology.domain_of_slot[slot].map(|domain| self.sums[domain])
     }
 
+    pub fn domains_among(&self, slots: impl Iterator<Item = SlotId>) -> usize {
+        slots.map(|slot| self.topology.domain_of_slot[slot]).collect::<BTreeSet<_>>().len()
+    }
+
     fn add_cohort(&mut self, cohort: &BTreeMap<SlotId, Count>, weight: i64) {
         cohort.iter().for_each(|(slot, count)| self.add(*slot, count.all * weight));
     }
@@ -43,12 +47,14 @@ impl Tally {
 pub struct Neighbours {
     /// With the most that a domain may already hold.
     hard_spread: Vec<(Tally, i64)>,
-    soft_spread: Vec<Tally>,
+    /// In the order of the pod's rules.
+    pub soft_spread: Vec<Tally>,
     wanted: Vec<Tally>,
     /// It wants pods like itself and none exists, so it may start the group anywhere.
     is_first: bool,
     shunned: Vec<Tally>,
     shunned_by: Vec<Tally>,
+    wanted_by: Vec<Tally>,
     preferences: Vec<Tally>,
 }
 
@@ -81,6 +87,11 @@ impl Neighbours {
 
     pub fn preference(&self, slot: SlotId) -> i64 {
         self.preferences.iter().filter_map(|tally| tally.at(slot)).sum()
+    }
+
+    /// How many pods nearby require the company of pods like this one.
+    pub fn pull(&self, slot: SlotId) -> i64 {
+        self.wanted_by.iter().filter_map(|tally| tally.at(slot)).sum()
     }
 
     pub fn crowding(&self, slot: SlotId) -> i64 {
@@ -138,6 +149,7 @@ impl Neighbours {
                 Some(tally)
             };
             self.shunned_by.extend(other.anti_affinity.required.iter().filter_map(|term| tally((1, term))));
+            self.wanted_by.extend(other.affinity.required.iter().filter_map(|term| tally((1, term))));
             self.preferences.extend(weighted_terms(other).filter_map(tally));
         }
     }

@@ -11,6 +11,7 @@ use crate::fit::obstacle;
 use crate::fleet::{Fleet, Nomination, SlotId};
 use crate::neighbours::Neighbours;
 use crate::screen::Screen;
+use crate::upstream::Chance;
 use crate::volumes::Needs;
 
 /// The search ends after this many nodes that would do without breaking a budget.
@@ -29,7 +30,7 @@ struct Cost {
     oldest_start: Reverse<Option<Time>>,
 }
 
-struct Search<'a> {
+struct Search<'a, 'b> {
     fleet: &'a mut Fleet,
     screen: &'a mut Screen,
     view: &'a View,
@@ -37,16 +38,25 @@ struct Search<'a> {
     /// The victims of other pods, which budgets do not show yet.
     doomed: BTreeSet<Key>,
     allowances: BTreeMap<Key, i64>,
+    /// Set to choose as kube-scheduler does.
+    chance: Option<Chance<'b>>,
 }
 
-pub fn plan(fleet: &mut Fleet, screen: &mut Screen, view: &View, pod: &Arc<Pod>, needs: &Needs) -> Option<Nomination> {
+pub fn plan(
+    fleet: &mut Fleet,
+    screen: &mut Screen,
+    view: &View,
+    pod: &Arc<Pod>,
+    needs: &Needs,
+    chance: Option<Chance>,
+) -> Option<Nomination> {
     if !fleet.could_preempt(&pod.shape) {
         return None;
     }
     let (screenings, nominated) = (screen.screenings(fleet, &pod.shape), fleet.nominated_slot(&pod.key));
     let others = fleet.nominations.values().filter(|other| other.pod.key != pod.key);
     let doomed = others.flat_map(|other| &other.victims).map(|victim| victim.key.clone()).collect();
-    let mut search = Search { fleet, screen, view, pod, doomed, allowances: BTreeMap::new() };
+    let mut search = Search { fleet, screen, view, pod, doomed, allowances: BTreeMap::new(), chance };
     let (mut candidates, mut harmless) = (Vec::new(), 0);
     let slots = nominated.into_iter().chain((0..screenings.len()).filter(|slot| Some(*slot) != nominated));
     for slot in slots.filter(|slot| screenings[*slot].passes) {
@@ -71,7 +81,7 @@ pub fn plan(fleet: &mut Fleet, screen: &mut Screen, view: &View, pod: &Arc<Pod>,
     best.map(|(_, _, nomination)| nomination)
 }
 
-impl Search<'_> {
+impl Search<'_, '_> {
     /// Takes away every pod of lower priority, then puts back as many as still leave room, the dearest first.
     fn victims_on(&mut self, slot: SlotId) -> Option<Vec<Arc<Pod>>> {
         let residents = self.view.pods_on(&self.fleet.slots[slot].name);
@@ -83,7 +93,7 @@ impl Search<'_> {
         absent.iter().for_each(|other| self.fleet.suppose(other, slot, -1));
         let can_fit = self.fits(slot);
         if can_fit {
-            absent.sort_by_key(|other| (Reverse(other.shape.priority), other.targeted, other.bound_at));
+            absent.sort_by_cached_key(|other| (Reverse(other.shape.priority), other.targeted, self.start_of(other)));
             let breaches = self.breaches(&absent);
             absent.sort_by_key(|other| (self.doomed.contains(&other.key), !breaches.contains(&other.key)));
             absent.retain(|other| other.is_deleting() || !self.spare(other, slot));
@@ -91,6 +101,12 @@ impl Search<'_> {
         absent.iter().for_each(|other| self.fleet.suppose(other, slot, 1));
         absent.retain(|other| !other.is_deleting());
         can_fit.then_some(absent)
+    }
+
+    /// Timestamps have whole seconds, and kube-scheduler leaves their ties to chance.
+    fn start_of(&mut self, pod: &Pod) -> Time {
+        let blur = self.chance.as_mut().map_or(0, |chance| chance.error() * 1000 + chance.rng.i64(0..1000));
+        pod.bound_at.plus_millis(blur)
     }
 
     /// Puts a pod back, if there is still room then.
@@ -127,14 +143,17 @@ impl Search<'_> {
     fn cost(&mut self, victims: &[Arc<Pod>], slot: SlotId, last_resort: bool) -> Cost {
         let priorities = victims.iter().map(|victim| victim.shape.priority);
         let siblings = self.pod.shape.workload.as_ref().and_then(|uid| self.fleet.workloads.get(uid)?.get(&slot));
+        let (siblings, is_own_choice) = (siblings.copied().unwrap_or(0), self.chance.is_none());
+        let highest_priority = priorities.clone().max();
+        let timed = victims.iter().filter(|victim| is_own_choice || Some(victim.shape.priority) == highest_priority);
         Cost {
-            siblings: siblings.copied().unwrap_or(0),
+            siblings: if is_own_choice { siblings } else { 0 },
             budget_breaches: self.breaches(victims).len(),
-            last_resort,
-            highest_priority: priorities.clone().max(),
+            last_resort: last_resort && is_own_choice,
+            highest_priority,
             victims: victims.len(),
             priority_sum: priorities.map(i64::from).sum(),
-            oldest_start: Reverse(victims.iter().map(|victim| victim.bound_at).min()),
+            oldest_start: Reverse(timed.map(|victim| self.start_of(victim)).min()),
         }
     }
 }

@@ -52,7 +52,12 @@ pub struct Store {
 
 impl Store {
     pub fn in_memory() -> Self {
-        let state = Arc::new(State::new(1, Vec::new()));
+        Self::holding(1, Vec::new())
+    }
+
+    /// A store in memory that starts with these objects, none of which may be later than `revision`.
+    pub fn holding(revision: Revision, objects: Vec<Arc<Object>>) -> Self {
+        let state = Arc::new(State::new(revision, objects));
         Self { backend: Arc::new(memory::Memory::new(state.clone())), state, etcd: None }
     }
 

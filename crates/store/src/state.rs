@@ -39,8 +39,8 @@ pub struct Page {
 }
 
 impl State {
-    pub(crate) fn new(revision: Revision, objects: Vec<Object>) -> Self {
-        let objects = objects.into_iter().map(|object| (object.key.clone(), Arc::new(object))).collect();
+    pub(crate) fn new(revision: Revision, objects: Vec<impl Into<Arc<Object>>>) -> Self {
+        let objects = objects.into_iter().map(Into::into).map(|it: Arc<Object>| (it.key.clone(), it)).collect();
         let inner = Inner { revision, history: History::new(revision), objects, feeds: Vec::new() };
         Self { inner: RwLock::new(inner), bells: Bells::default() }
     }

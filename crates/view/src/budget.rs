@@ -10,14 +10,14 @@ use smol_str::SmolStr;
 
 use crate::{Phase, Pod};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Budget {
     pub object: Arc<Object>,
     pub spec: BudgetSpec,
     pub status: BudgetStatus,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BudgetSpec {
     /// `None` covers no pod.
@@ -27,7 +27,7 @@ pub struct BudgetSpec {
     unhealthy_pod_eviction_policy: SmolStr,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BudgetStatus {
     observed_generation: i64,

@@ -7,10 +7,12 @@ use berth_api::resource::{BUDGETS, NODES, PODS};
 use berth_api::{Change, Key, Kinds, Labels, Object, Revision, Selector};
 use smol_str::SmolStr;
 
-use crate::{Budget, Node, Pod, Shape};
+use crate::{Budget, Node, Pod, Policy, Shape};
 
+#[derive(Clone)]
 pub struct View {
     pub kinds: Kinds,
+    pub policy: Policy,
     revision: Revision,
     objects: BTreeMap<Key, Arc<Object>>,
     pods: BTreeMap<Key, Arc<Pod>>,
@@ -51,7 +53,7 @@ impl Delta {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Index<K>(BTreeMap<K, BTreeSet<Key>>);
 
 impl<K: Ord + Clone> Index<K> {
@@ -77,6 +79,7 @@ impl View {
     pub fn new(kinds: Kinds, revision: Revision, objects: Vec<Arc<Object>>) -> (Self, Vec<Delta>) {
         let mut view = Self {
             kinds,
+            policy: Policy::default(),
             revision,
             objects: BTreeMap::new(),
             pods: BTreeMap::new(),

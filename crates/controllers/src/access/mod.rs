@@ -11,7 +11,11 @@ use berth_api::Signer;
 use berth_view::Decider;
 
 pub fn all() -> Vec<Box<dyn Decider>> {
-    vec![Box::new(aggregation::RoleAggregation::default()), Box::new(quota::Quotas::default())]
+    vec![Box::new(aggregation::RoleAggregation::default()), quotas()]
+}
+
+pub fn quotas() -> Box<dyn Decider> {
+    Box::new(quota::Quotas::default())
 }
 
 /// The controllers that need the cluster's private keys. Signatures are random, so a simulation leaves them out.

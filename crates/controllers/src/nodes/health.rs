@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use berth_api::resource::LEASES;
 use berth_api::{Condition, Effect, JsonExt, Key, Notice, Revision, Taint, Time, Write, find_condition, taint_key};
-use berth_view::{Context, Decider, Decision, Delta, Node, Readiness, View, Wait};
+use berth_view::{Context, Decider, Decision, Delta, Node, Policy, Readiness, View, Wait};
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
@@ -19,8 +19,12 @@ const PRESSURES: [(&str, &str); 4] = [
     ("NetworkUnavailable", "node.kubernetes.io/network-unavailable"),
 ];
 
+/// kube-controller-manager looks at heartbeats only this often.
+const UPSTREAM_CHECK_SECONDS: i64 = 5;
+
 pub struct NodeHealth {
     grace_millis: i64,
+    suspects: Option<BTreeSet<SmolStr>>,
     /// Silence is timed on this clock and from this start: nodes' clocks drift, and none can report to a stopped server.
     heard: BTreeMap<SmolStr, (Heartbeat, Time)>,
     zones: Zones,
@@ -43,9 +47,10 @@ struct Heartbeat {
 }
 
 impl NodeHealth {
-    pub fn new(grace: Duration) -> Self {
+    pub fn new(grace: Duration, suspects: Option<BTreeSet<SmolStr>>) -> Self {
         Self {
             grace_millis: grace.as_millis().try_into().unwrap_or(i64::MAX),
+            suspects,
             heard: BTreeMap::new(),
             zones: Zones::default(),
             down: BTreeSet::new(),
@@ -84,12 +89,16 @@ impl NodeHealth {
         }
     }
 
-    fn silent_from(&mut self, name: &SmolStr, ready: &Value, context: &Context) -> Time {
+    fn silent_from(&mut self, name: &SmolStr, ready: &Value, context: &Context) -> Option<Time> {
+        if self.suspects.as_ref().is_some_and(|suspects| !suspects.contains(name)) {
+            return None;
+        }
         let lease = context.view.get(&Key::node_lease(name.clone())).map(|lease| lease.revision);
         let heartbeat = Heartbeat { lease, status: ready["lastHeartbeatTime"].clone() };
         let heard = self.heard.remove(name).filter(|(last, _)| *last == heartbeat).map_or(context.now, |(_, at)| at);
         self.heard.insert(name.clone(), (heartbeat, heard));
-        heard.plus_millis(self.grace_millis)
+        let lag_seconds = if context.view.policy == Policy::Berth { 0 } else { UPSTREAM_CHECK_SECONDS };
+        Some(heard.plus_millis(self.grace_millis).plus_seconds(lag_seconds))
     }
 }
 
@@ -130,8 +139,8 @@ impl Decider for NodeHealth {
         let ready = find_condition(&value["status"], "Ready");
         let (silent_from, is_unknown) =
             (self.silent_from(&key.name, ready, context), node.readiness == Readiness::Unknown);
-        if now < silent_from {
-            decision.wake_by(silent_from);
+        if silent_from.is_none_or(|time| now < time) {
+            decision.wake_at = silent_from;
         } else if !is_unknown {
             let (reason, message) = match node.readiness {
                 Readiness::Unreported => ("NodeStatusNeverUpdated", "The node never posted its status."),

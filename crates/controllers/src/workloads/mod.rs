@@ -24,6 +24,14 @@ pub fn all(usage: Arc<dyn usage::PodUsage>) -> Vec<Box<dyn Decider>> {
     ]
 }
 
+pub fn of_lasting_pods() -> Vec<Box<dyn Decider>> {
+    vec![Box::new(daemon_set::DaemonSets::default()), Box::new(stateful_set::StatefulSets::default())]
+}
+
+pub fn jobs() -> Box<dyn Decider> {
+    Box::new(job::Jobs::default())
+}
+
 /// Whether a pod changed in a way that bears on the set that it belongs to.
 fn matters_to_set(delta: &Delta) -> bool {
     let seen = |pod: &Arc<Pod>| (pod.shape.clone(), pod.is_finished(), pod.is_deleting(), pod.ready_since);
