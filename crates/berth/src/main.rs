@@ -1,6 +1,8 @@
 //! The `berth` command.
 
 mod backup;
+#[allow(dead_code, unused_imports)]
+mod capture;
 mod client;
 mod cluster;
 mod data_dir;
@@ -41,6 +43,7 @@ enum Command {
     Up(up::Up),
     Down(down::Down),
     Drain(drain::Drain),
+    Gather(capture::Gather),
     Backup(backup::Backup),
     Restore(backup::Restore),
     /// Make the tokens with which machines join
@@ -70,6 +73,7 @@ fn main() -> ExitCode {
         Command::Up(up) => up.run(),
         Command::Down(down) => down.run().map(|()| ExitCode::SUCCESS),
         Command::Drain(drain) => drain.run(),
+        Command::Gather(gather) => gather.run().map(|()| ExitCode::SUCCESS),
         Command::Backup(backup) => backup.run().map(|()| ExitCode::SUCCESS),
         Command::Restore(restore) => restore.run().map(|()| ExitCode::SUCCESS),
         Command::Token(token) => token.run().map(|()| ExitCode::SUCCESS),

@@ -65,6 +65,11 @@ impl Follower {
         Self { remote, query, version: None, watch: None, failures: 0, next_attempt: Instant::now() }
     }
 
+    /// Starts from a list that the caller has made.
+    pub fn after(self, version: String) -> Self {
+        Self { version: Some(version), ..self }
+    }
+
     /// Tries for as long as it takes, and reports the first failure of each run of them.
     pub async fn next(&mut self, report: impl Fn(&Query, Status)) -> Update {
         loop {

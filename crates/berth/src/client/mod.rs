@@ -3,6 +3,7 @@
 mod failover;
 mod follower;
 mod mirror;
+mod raw;
 mod transport;
 
 use std::path::PathBuf;
@@ -24,7 +25,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 
 pub use failover::{Endpoint, Failover};
-use follower::Follower;
+pub use follower::Follower;
 pub use mirror::Scope;
 
 /// The server takes it from the user agent.
