@@ -17,7 +17,7 @@ use crate::engine::Engine;
 use crate::output::note;
 use crate::servers::{AUTHORITY_FILE, Candidacy, PROXY_FILE, Storage, TOKEN_KEY_FILE, Vault};
 use crate::usage::Metered;
-use crate::{join, node, simulated};
+use crate::{join, machines, node, simulated};
 
 const LONGEST_HEARTBEAT: Duration = Duration::from_secs(10);
 const BACKLOG: u32 = 1024;
@@ -28,6 +28,7 @@ pub struct Settings {
     pub with_node: bool,
     pub engine: Engine,
     pub simulated: simulated::Nodes,
+    pub machines: machines::Flags,
     pub node_grace: Duration,
     pub certificates: join::Certificates,
     pub guards: node::Guards,
@@ -73,7 +74,14 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
     let gateway = Gateway::start(&registry, proxy, authority.certificate_pem()).await;
     let nodes = Arc::new(Nodes::new(registry.clone(), credentials.clone()));
     let meter = Arc::new(Meter::new(registry.clone(), nodes.clone()));
-    let candidacy = start_driver(&registry, &authority, &meter, socket.local_addr()?, settings)?;
+    let providers = machines::Providers::new(
+        &settings.machines,
+        data,
+        &registry,
+        socket.local_addr()?,
+        settings.heartbeat_interval(),
+    )?;
+    let candidacy = start_driver(&registry, &authority, &meter, providers, socket.local_addr()?, settings)?;
     let agent = start_node(data, &registry, &credentials, socket.local_addr()?, settings).await?;
     let node_address = agent.as_ref().and_then(|agent| agent.machine.name_server);
     if let Some(api) = berth_network::api_endpoint(socket.local_addr()?, node_address, &berth_node::host_addresses()) {
@@ -137,6 +145,7 @@ fn start_driver(
     registry: &Arc<Registry>,
     authority: &Authority,
     meter: &Arc<Meter>,
+    providers: machines::Providers,
     api: SocketAddr,
     settings: &Settings,
 ) -> Result<Candidacy> {
@@ -152,6 +161,7 @@ fn start_driver(
         if let Some(signer) = &signer {
             deciders.extend(berth_controllers::issuers(signer.clone(), pem.clone()));
         }
+        deciders.extend(providers.deciders());
         deciders.push(Box::new(berth_scheduler::Scheduler::default()));
         deciders
     };

@@ -13,6 +13,7 @@ mod engine;
 mod hello;
 mod image;
 mod join;
+mod machines;
 mod manifests;
 mod node;
 mod output;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use berth_api::resource::CONFIG_MAPS;
-use berth_api::{Client, JsonExt, Key, Write};
+use berth_api::{Client, JsonExt, Key, Time, Write};
 use berth_registry::access::{bootstrap_secret, split_bootstrap_token};
 use berth_server::Trust;
 use serde_json::json;
@@ -35,18 +35,26 @@ impl Token {
     }
 }
 
-async fn create(client: &dyn Client, ttl: Duration) -> Result<String> {
-    let published = Key::new(CONFIG_MAPS, "default", "kube-root-ca.crt");
-    let authority = client.get(&published).await?.with_context(|| format!("the cluster has no {published} yet"))?;
-    let authority = Trust::from_pem(authority.content()["data"]["ca.crt"].text());
-    let authority = authority.with_context(|| format!("{published} holds no certificate"))?;
-    let (id, secret) = (random_word::<6>()?, random_word::<16>()?);
+pub async fn create(client: &dyn Client, ttl: Duration) -> Result<String> {
     let expiry = crate::real_clock().now().plus_millis(ttl.as_millis().try_into().unwrap_or(i64::MAX)).end_of_second();
+    create_as(client, &random_word::<6>()?, expiry).await
+}
+
+pub async fn create_as(client: &dyn Client, id: &str, expiry: Time) -> Result<String> {
+    let (fingerprint, secret) = (fingerprint(client).await?, random_word::<16>()?);
     let data =
         json!({"token-id": id, "token-secret": secret, "expiration": expiry, "usage-bootstrap-authentication": "true"});
     let object = json!({"type": "bootstrap.kubernetes.io/token", "stringData": data});
-    client.write(Write::create(bootstrap_secret(&id), object)).await.context("cannot create the token")?;
-    Ok(format!("{id}.{secret}.{}", authority.fingerprint()))
+    client.write(Write::create(bootstrap_secret(id), object)).await.context("cannot create the token")?;
+    Ok(format!("{id}.{secret}.{fingerprint}"))
+}
+
+/// That of the cluster's certificate authority.
+pub async fn fingerprint(client: &dyn Client) -> Result<String> {
+    let published = Key::new(CONFIG_MAPS, "default", "kube-root-ca.crt");
+    let authority = client.get(&published).await?.with_context(|| format!("the cluster has no {published} yet"))?;
+    let authority = Trust::from_pem(authority.content()["data"]["ca.crt"].text());
+    Ok(authority.with_context(|| format!("{published} holds no certificate"))?.fingerprint())
 }
 
 #[expect(clippy::disallowed_methods, reason = "a secret must not follow from a seed")]

@@ -39,6 +39,8 @@ pub struct Up {
     engine: Engine,
     #[command(flatten)]
     simulated: simulated::Nodes,
+    #[command(flatten)]
+    machines: crate::machines::Flags,
     /// How long a node may stay silent
     #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = duration::parse)]
     node_grace: Duration,
@@ -84,6 +86,7 @@ impl Up {
             with_node: !self.no_node && self.simulated.count == 0,
             engine: self.engine.clone(),
             simulated: self.simulated,
+            machines: self.machines.clone(),
             audit_log: self.audit_log.clone(),
             node_grace: self.node_grace,
             certificates: self.certificates.clone(),

@@ -1,5 +1,39 @@
-//! MachineSets, Machines and their health checks.
+//! MachineSets, Machines and their health checks. `docs/machines.md` is the manual.
+//!
+//! The `deciders` are pure. Only the `Actuator` calls providers, and the two talk through each Machine's status, so a
+//! restart loses nothing.
 
+mod actuator;
+mod call;
+mod health;
+mod lifecycle;
+mod machine;
 mod provider;
+mod sets;
 
+use std::collections::BTreeSet;
+
+use berth_view::Decider;
+
+pub use actuator::Actuator;
 pub use provider::{Failure, Instance, Order, Provider};
+
+/// On a node whose Machine is being deleted. Nothing may uncordon it.
+pub const DELETING_TAINT: &str = "berth.dev/machine-deleting";
+
+/// `providers` are the names that a `providerSpec` may use.
+pub fn deciders(providers: BTreeSet<String>) -> Vec<Box<dyn Decider>> {
+    vec![
+        Box::new(sets::Sets::default()),
+        Box::new(lifecycle::Lifecycle::new(providers)),
+        Box::new(health::HealthChecks::default()),
+    ]
+}
+
+/// The first few, so that a status stays small however many there are.
+fn listed(items: impl IntoIterator<Item = String>) -> String {
+    let mut items = items.into_iter();
+    let mut shown: Vec<_> = items.by_ref().take(10).collect();
+    shown.extend(Some(items.count()).filter(|rest| *rest > 0).map(|rest| format!("and {rest} more")));
+    shown.join("; ")
+}

@@ -1,8 +1,12 @@
 //! What makes and ends the hosts behind Machines.
 
 use async_trait::async_trait;
+use berth_api::ZONE_LABEL;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+/// The node controller keeps pods off a node that has this label. It goes when the Machine's taints arrive.
+pub(crate) const AWAITS_MACHINE_LABEL: &str = "berth.dev/awaits-machine";
 
 /// Any call may be repeated, also after a crash in the middle of it. The order's `uid` says which host is meant.
 #[async_trait]
@@ -24,9 +28,18 @@ pub struct Order {
     pub uid: String,
     /// The name under which the host joins.
     pub node_name: String,
+    /// May be empty.
     pub zone: String,
     /// All of `spec.providerSpec.value`.
     pub value: Value,
+}
+
+impl Order {
+    /// The labels with which the host registers.
+    pub fn node_labels(&self) -> Vec<(String, String)> {
+        let zone = (!self.zone.is_empty()).then(|| (ZONE_LABEL.into(), self.zone.clone()));
+        zone.into_iter().chain([(AWAITS_MACHINE_LABEL.into(), "true".into())]).collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -43,4 +56,11 @@ pub struct Failure {
     pub message: String,
     /// Trying again cannot help.
     pub is_final: bool,
+}
+
+impl Failure {
+    /// One that is worth another try.
+    pub fn passing(message: impl Into<String>) -> Self {
+        Self { message: message.into(), is_final: false }
+    }
 }

@@ -18,6 +18,7 @@ mod extensions;
 mod images;
 mod joining;
 mod kubectl;
+mod machines;
 mod manifests;
 mod network;
 mod placement;

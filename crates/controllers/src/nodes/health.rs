@@ -21,6 +21,8 @@ const PRESSURES: [(&str, &str); 4] = [
 
 /// kube-controller-manager looks at heartbeats only this often.
 const UPSTREAM_CHECK_SECONDS: i64 = 5;
+/// A Machine's host registers with this label, and takes no pods until the Machine's taints have replaced it.
+const AWAITS_MACHINE_LABEL: &str = "berth.dev/awaits-machine";
 
 pub struct NodeHealth {
     grace_millis: i64,
@@ -174,7 +176,9 @@ fn corrected_taints(node: &Node, status: &Value, evicts: bool) -> Option<Vec<Tai
     let mut rules = vec![(Taint::new(taint_key::UNSCHEDULABLE, Effect::NoSchedule), node.cordoned)];
     rules.extend(PRESSURES.map(|(kind, key)| (Taint::new(key, Effect::NoSchedule), state(kind) == "True")));
     for (effect, applies) in [(Effect::NoSchedule, true), (Effect::NoExecute, evicts)] {
-        rules.push((Taint::new(taint_key::NOT_READY, effect), applies && node.readiness == Readiness::NotReady));
+        let is_held = effect == Effect::NoSchedule && node.labels.get(AWAITS_MACHINE_LABEL).is_some();
+        let is_unready = is_held || node.readiness == Readiness::NotReady;
+        rules.push((Taint::new(taint_key::NOT_READY, effect), applies && is_unready));
         rules.push((Taint::new(taint_key::UNREACHABLE, effect), applies && node.readiness == Readiness::Unknown));
     }
     let mut taints = node.taints.clone();
