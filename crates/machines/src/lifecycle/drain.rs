@@ -42,11 +42,11 @@ impl NodeDrain {
         drain
     }
 
-    /// Whether it may have a next step now.
+    /// Whether a pod that waits may have a next step now.
     pub fn observe(&mut self, view: &View, delta: &Delta) -> bool {
-        let (waited, mut due) = (self.0.report().waiting.len(), Vec::new());
+        let mut due = Vec::new();
         self.0.observe(view, delta, &mut due);
-        !due.is_empty() || waited != self.0.report().waiting.len()
+        !due.is_empty()
     }
 
     pub fn advance(

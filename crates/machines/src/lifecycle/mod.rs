@@ -84,6 +84,8 @@ impl Decider for Lifecycle {
 
     fn observe(&mut self, view: &View, delta: &Delta, due: &mut Vec<Key>) {
         due.extend(self.by_node.observe(view, delta).map(|machine| machine.key.clone()));
+        let hosts = delta.pod.iter().filter_map(|pod| view.get(self.by_node.get(pod.node.as_ref()?)?));
+        due.extend(hosts.filter(|machine| machine.is_deleting()).map(|machine| machine.key.clone()));
         match delta.key().resource.as_str() {
             MACHINES if delta.change.removed => drop(self.drains.remove(&node_name(&delta.change.object))),
             BUDGETS | NODES | PODS => {
