@@ -89,6 +89,15 @@ impl Etcd {
         }
     }
 
+    /// For each member that this server was given, whether it answers with a quorum behind it.
+    pub async fn health(&self) -> Vec<bool> {
+        let asks = self
+            .members
+            .each()
+            .map(|member| async move { member.call::<Entries>(RANGE, Range::of(CHARTER), PATIENCE / 3).await.is_ok() });
+        futures_util::future::join_all(asks).await
+    }
+
     /// Stores keys and objects as the cipher now would.
     async fn rewrite(&self, keys: BTreeMap<String, String>, objects: Vec<Key>) -> Result<(), Error> {
         for (name, pem) in keys {

@@ -31,6 +31,9 @@ const SHARED: [&str; 9] = [
 /// A node reads one of these by name, if one of its pods needs it.
 const REFERRED: [&str; 6] =
     [CONFIG_MAPS, PERSISTENT_VOLUMES, PERSISTENT_VOLUME_CLAIMS, RESOURCE_CLAIMS, SECRETS, SERVICE_ACCOUNTS];
+/// The annotations by which a pool names the MachineConfigs that a node may read.
+const ASSIGNED_CONFIGS: [&str; 2] =
+    ["machineconfiguration.openshift.io/desiredConfig", "pool.berth.dev/proposedConfig"];
 
 pub fn node_user(name: &str) -> User {
     User { name: format!("{PREFIX}{name}"), groups: vec![GROUP.into()], ..User::default() }
@@ -61,6 +64,7 @@ impl Registry {
             (PERSISTENT_VOLUMES, "", "list" | "watch") if act.node == node_label(node) => true,
             (PERSISTENT_VOLUMES, "", "get" | "patch") if self.is_home_of(node, &key) => true,
             (CONFIG_MAPS, "", "get") if key == node_settings() => true,
+            (MACHINE_CONFIGS, "", "get") => self.is_config_for(node, act.name),
             (resource, "", "get" | "list" | "watch") if REFERRED.contains(&resource) => is_needed(),
             (PODS, "", "get" | "list" | "watch") => act.node == node || is_needed(),
             (PERSISTENT_VOLUME_CLAIMS, "status", "get" | "update" | "patch") => is_needed(),
@@ -88,6 +92,11 @@ impl Registry {
 
     fn is_home_of(&self, node: &str, volume: &Key) -> bool {
         self.store.get(volume).is_some_and(|volume| Volume::of(&volume).home() == Some(node))
+    }
+
+    fn is_config_for(&self, node: &str, config: &str) -> bool {
+        let node = self.store.get(&Key::node(node)).map(|node| node.content()).unwrap_or_default();
+        ASSIGNED_CONFIGS.iter().any(|name| node["metadata"]["annotations"][name] == config)
     }
 
     /// A node counts a repeat on the Event that it made before.

@@ -38,6 +38,12 @@ pub fn is_protected_label(label: &str) -> bool {
         && !DESCRIPTIVE.contains(&label)
 }
 
+/// Whether it is a pool's word on a node, which opens configs to it and decides when other nodes are drained.
+fn is_pools_annotation(name: &str) -> bool {
+    let shared = name.strip_prefix("machineconfiguration.openshift.io/");
+    name.starts_with("pool.berth.dev/") || matches!(shared, Some("desiredConfig" | "desiredDrain" | "lastAppliedDrain"))
+}
+
 /// `new` is null for a deletion.
 pub fn restrict_node(call: &Call, new: &Value, old: Option<&Value>) -> Result<(), Status> {
     let Some(node) = node_of(&call.options.user) else { return Ok(()) };
@@ -83,10 +89,15 @@ fn check_node(new: &Value, old: Option<&Value>) -> Verdict {
     old.map_or(Ok(()), |old| keeps(new, old, &["spec.taints", "metadata.ownerReferences"]))?;
     let old = old.unwrap_or(&Value::Null);
     keeps(new, old, &["spec.podCIDR", "spec.podCIDRs", "spec.configSource"])?;
-    let [now, before] = [new, old].map(|node| &node["metadata"]["labels"]);
-    let mut labels = now.entries().chain(before.entries()).map(|(label, _)| label);
-    let changed = labels.find(|label| now[label] != before[label] && is_protected_label(label));
-    changed.map_or(Ok(()), |label| Err(format!("is not allowed to modify the label {label}")))
+    keeps_marks(new, old, "label", is_protected_label)?;
+    keeps_marks(new, old, "annotation", is_pools_annotation)
+}
+
+fn keeps_marks(new: &Value, old: &Value, kind: &str, is_protected: fn(&str) -> bool) -> Verdict {
+    let [now, before] = [new, old].map(|node| &node["metadata"][format!("{kind}s")]);
+    let mut names = now.entries().chain(before.entries()).map(|(name, _)| name);
+    let changed = names.find(|name| now[name] != before[name] && is_protected(name));
+    changed.map_or(Ok(()), |name| Err(format!("is not allowed to modify the {kind} {name}")))
 }
 
 fn check_mirror(call: &Call, node: &str, pod: &Value) -> Verdict {
