@@ -1,0 +1,51 @@
+//! Finds the fields that ask for something that berth does not do.
+
+use berth_api::JsonExt;
+use serde_json::Value;
+
+/// By the path of an object, with no indexes, the fields that berth honours. It does not look into the others.
+const HONOURED: [(&str, &[&str]); 12] = [
+    ("spec", &["config", "osImageURL"]),
+    ("spec.config", &["ignition", "storage", "systemd"]),
+    ("spec.config.ignition", &["version"]),
+    ("spec.config.storage", &["files"]),
+    ("spec.config.storage.files", &["contents", "group", "mode", "overwrite", "path", "user"]),
+    ("spec.config.storage.files.contents", &["compression", "source", "verification"]),
+    ("spec.config.storage.files.contents.verification", &["hash"]),
+    ("spec.config.storage.files.group", &["id", "name"]),
+    ("spec.config.storage.files.user", &["id", "name"]),
+    ("spec.config.systemd", &["units"]),
+    ("spec.config.systemd.units", &["contents", "dropins", "enabled", "mask", "name"]),
+    ("spec.config.systemd.units.dropins", &["contents", "name"]),
+];
+
+/// Generators fill in fields with values that ask for nothing.
+pub fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.values().all(is_blank),
+        _ => false,
+    }
+}
+
+pub fn unsupported(spec: &Value) -> Vec<String> {
+    let mut faults = Vec::new();
+    search(spec, "spec", "spec", &mut faults);
+    faults
+}
+
+fn search(value: &Value, kind: &str, path: &str, faults: &mut Vec<String>) {
+    let Some((_, honoured)) = HONOURED.iter().find(|(listed, _)| *listed == kind) else { return };
+    for (index, item) in value.items().iter().enumerate() {
+        search(item, kind, &format!("{path}[{index}]"), faults);
+    }
+    for (name, field) in value.entries() {
+        if honoured.contains(&name.as_str()) {
+            search(field, &format!("{kind}.{name}"), &format!("{path}.{name}"), faults);
+        } else if !is_blank(field) && (name != "kernelType" || field != "default") {
+            faults.push(format!("{path}.{name} is not supported; remove it"));
+        }
+    }
+}
