@@ -152,6 +152,7 @@ fn start_driver(
     let (node_grace, pem, signer) =
         (settings.node_grace, authority.certificate_pem().to_owned(), registry.signer().cloned());
     let usage = Arc::new(Metered(meter.clone()));
+    let store = registry.store().clone();
     let deciders = move || {
         let mut deciders = berth_controllers::all(berth_controllers::Settings {
             node_grace,
@@ -162,6 +163,7 @@ fn start_driver(
             deciders.extend(berth_controllers::issuers(signer.clone(), pem.clone()));
         }
         deciders.extend(providers.deciders());
+        deciders.extend(crate::configure::deciders(&store));
         deciders.push(Box::new(berth_scheduler::Scheduler::default()));
         deciders
     };
@@ -187,7 +189,7 @@ async fn start_node(
         agent_port: listener.as_ref().map(|listener| listener.local_addr()).transpose()?.map(|it| it.port()),
         name: node::name(data, None)?,
         engine: settings.engine.clone(),
-        labels: Vec::new(),
+        labels: crate::configure::server_labels(),
         heartbeat_interval: settings.heartbeat_interval(),
         local_api: Some(api),
         guards: settings.guards.clone(),
@@ -199,6 +201,7 @@ async fn start_node(
         }
         agent => agent?,
     };
+    tokio::spawn(crate::configure::label_server(registry.clone(), berth_api::Key::node(agent.machine.name.clone())));
     if let Some(listener) = listener {
         let tls = credentials.as_node(&agent.machine.name)?;
         tokio::spawn(berth_server::serve_agent(agent.clone(), registry.clone(), listener, tls));

@@ -5,6 +5,7 @@ mod backup;
 mod capture;
 mod client;
 mod cluster;
+mod configure;
 mod data_dir;
 mod down;
 mod drain;

@@ -13,6 +13,7 @@ use berth_runtime::BuiltIn;
 use berth_volume::Volumes;
 use tokio::net::TcpListener;
 
+use crate::configure;
 use crate::data_dir::DataDir;
 use crate::engine::Engine;
 
@@ -33,7 +34,7 @@ pub struct Settings {
     pub guards: Guards,
 }
 
-/// How a node protects its machine from its pods.
+/// How a node protects its machine from its pods and its cluster.
 #[derive(Clone, Default, clap::Args)]
 pub struct Guards {
     /// Evict pods when less than this is left, as in `memory.available<1Gi,nodefs.available<5%`
@@ -42,6 +43,8 @@ pub struct Guards {
     /// Let pods set these sysctls beside the safe ones; a name may end in `*`
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     allowed_unsafe_sysctls: Vec<String>,
+    #[command(flatten)]
+    configure: configure::Flags,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -72,6 +75,7 @@ pub async fn start(data: &DataDir, client: Arc<dyn Client>, settings: Settings) 
     if !crate::is_root() {
         return Err(Unprivileged::NotRoot.into());
     }
+    let configure = settings.guards.configure.open(data, client.clone(), &settings.name, Arc::new(configure::Fixed))?;
     let clock = crate::real_clock();
     let owner = BuiltIn::claim(&data.containers()).context("cannot create the folder for containers")?;
     let (runtime, bridge) = settings.engine.open(data, &owner).await?;
@@ -97,5 +101,6 @@ pub async fn start(data: &DataDir, client: Arc<dyn Client>, settings: Settings) 
         heartbeat_interval: settings.heartbeat_interval,
     });
     tokio::spawn(agent.clone().run());
+    tokio::spawn(configure);
     Ok(agent)
 }

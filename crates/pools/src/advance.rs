@@ -42,16 +42,16 @@ impl Pools {
             return between_turns(node, notes, pool, context.now).into_iter().collect();
         }
         if notes.has_finished_turn() {
-            return if member.is_ready() { end(node, notes) } else { Decision::default() };
+            return if member.is_ready() { end(node, member) } else { Decision::default() };
         }
         let wanted = pool.filter(|pool| {
             (pool.target.is_empty() || pool.target == notes.desired) && !self.members_of(pool).any(|it| it.stops(pool))
         });
-        if !notes.accepts() || (notes.is_draining() && wanted.is_none()) {
+        if !notes.accepts() || (notes.is_draining() && (wanted.is_none() || member.is_leaving())) {
             let mut decision = Decision::default();
             let notice = Notice::normal(node, "Uncordon", format!("The update to {} is called off", notes.desired));
             // Its `currentConfig` is the node's own word, so it must not become a name that the node may read.
-            decision.write_and_tell(give_back(node, notes, json!({DESIRED: null})), notice);
+            decision.write_and_tell(give_back(node, member, json!({DESIRED: null})), notice);
             return decision;
         }
         if !member.node.cordoned {
@@ -121,7 +121,8 @@ fn begin(node: &Object, member: &Member, pool: &Pool, claims: &Claims) -> Write 
     Write::amend(node, json!({"metadata": {"annotations": annotations}, "spec": {"unschedulable": true}}))
 }
 
-fn end(node: &Arc<Object>, notes: &Notes) -> Decision {
+fn end(node: &Arc<Object>, member: &Member) -> Decision {
+    let notes = &member.notes;
     let (annotations, notice) = match notes.has(&notes.desired) {
         true => (
             json!({PROPOSED: null, PROPOSED_AT: null}),
@@ -130,17 +131,18 @@ fn end(node: &Arc<Object>, notes: &Notes) -> Decision {
         false => (json!({FAILED: notes.desired}), Notice::warning(node, "ConfigFailed", notes.reason.as_str())),
     };
     let mut decision = Decision::default();
-    decision.write_and_tell(give_back(node, notes, annotations), notice);
+    decision.write_and_tell(give_back(node, member, annotations), notice);
     decision
 }
 
 /// Ends a turn. A node whose state is unknown takes no pods, and neither does one that someone else has cordoned.
-fn give_back(node: &Object, notes: &Notes, mut annotations: Value) -> Write {
+fn give_back(node: &Object, member: &Member, mut annotations: Value) -> Write {
+    let notes = &member.notes;
     let word = json!(format!("uncordon-{}", notes.desired));
     (annotations[TURN], annotations[BUDGETS]) = (Value::Null, Value::Null);
     (annotations[DESIRED_DRAIN], annotations[APPLIED_DRAIN]) = (word.clone(), word);
     let mut patch = json!({"metadata": {"annotations": annotations}});
-    if notes.is_cordoned_by_pool && notes.state != Some(State::Unreconcilable) {
+    if notes.is_cordoned_by_pool && notes.state != Some(State::Unreconcilable) && !member.is_leaving() {
         patch["metadata"]["annotations"][CORDONED] = Value::Null;
         patch["spec"] = json!({"unschedulable": null});
     }

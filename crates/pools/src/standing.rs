@@ -29,6 +29,7 @@ pub enum Standing {
     },
     NotAccepting,
     NotReady,
+    Leaving,
     Checking,
     MaxUnavailable {
         most: usize,
@@ -58,6 +59,7 @@ impl Standing {
             Self::SharedBudget { .. } => (6, "SharedBudget"),
             Self::NotAccepting => (7, "NotAccepting"),
             Self::NotReady => (8, "NotReady"),
+            Self::Leaving => (8, "Leaving"),
             Self::Checking => (9, "Checking"),
             Self::MaxUnavailable { .. } => (10, "MaxUnavailable"),
             Self::Zone { .. } => (11, "Zone"),
@@ -91,6 +93,7 @@ impl fmt::Display for Standing {
             }
             Self::NotAccepting => write!(f, "does not accept configuration; start it with --machine-config"),
             Self::NotReady => write!(f, "is not ready, and is updated once it is"),
+            Self::Leaving => write!(f, "is being deleted with its Machine"),
             Self::Checking => write!(f, "is checking the config"),
             Self::MaxUnavailable { most, down } => {
                 write!(f, "waits because maxUnavailable is {most}, and these are unavailable: {down}")

@@ -14,6 +14,8 @@ use crate::{MASTER, Notes, Pools};
 
 /// For this long a node that has not checked a config holds up the others.
 const CHECK_SECONDS: i64 = 60;
+/// Its Machine is being deleted.
+const LEAVING_TAINT: &str = "berth.dev/machine-deleting";
 pub const ETCD_POLL_MILLIS: i64 = 500;
 
 #[derive(Debug, PartialEq)]
@@ -29,6 +31,10 @@ impl Member {
 
     pub fn is_unavailable(&self) -> bool {
         self.notes.turn.is_some() || self.node.cordoned || !self.is_ready()
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.node.taints.iter().any(|taint| taint.key == LEAVING_TAINT)
     }
 
     pub fn stops(&self, pool: &Pool) -> bool {
@@ -56,6 +62,7 @@ impl Member {
             () if notes.has_failed(&pool.target) => Standing::Failed { why: notes.reason.clone() },
             () if notes.is_draining() => Standing::Draining,
             () if notes.turn.is_some() => Standing::Applying,
+            () if self.is_leaving() => Standing::Leaving,
             () if !notes.accepts() => Standing::NotAccepting,
             () if notes.refuses(&pool.target) => Standing::Refused { why: notes.refusal.clone() },
             () if !self.is_ready() => Standing::NotReady,

@@ -49,6 +49,7 @@ fn deciders(stage: &Arc<Stage>, node_grace: Duration) -> Vec<Box<dyn Decider>> {
     let usage = Arc::new(Meter(stage.clone()));
     let mut deciders =
         berth_controllers::all(berth_controllers::Settings { node_grace, authority_pem: "none".into(), usage });
+    deciders.extend(berth_pools::all(berth_pools::Settings::default()));
     deciders.push(Box::new(berth_scheduler::Scheduler::default()));
     deciders
 }

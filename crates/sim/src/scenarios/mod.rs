@@ -8,6 +8,7 @@ mod drain;
 mod evenness;
 mod job;
 mod namespace;
+mod pools;
 mod props;
 mod replay;
 mod stateful_set;
