@@ -82,6 +82,10 @@ impl Keeper {
                 (self.record.report.check, self.checked) = (Check { config, refusal }, Some(Instant::now()));
             }
             Some(Duty::Apply { config, turn }) => {
+                // What is followed may come from the node's journal, and be long past.
+                if self.client.get(&self.node).await?.is_none_or(|latest| latest.revision != node.revision) {
+                    return Err(Status::conflict(&self.node, "it has changed"));
+                }
                 match self.plan(&config, &turn).await? {
                     Ok(attempt) => {
                         note(format_args!("Applying {config}."));

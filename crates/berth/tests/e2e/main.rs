@@ -19,6 +19,7 @@ mod images;
 mod joining;
 mod kubectl;
 mod machines;
+mod machine_config;
 mod manifests;
 mod network;
 mod placement;

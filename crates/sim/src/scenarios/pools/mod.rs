@@ -15,6 +15,7 @@ use crate::{Verdict, Weather, World, ensure};
 use referee::{Referee, note};
 
 const POOLS: [&str; 3] = ["master", "worker", "infra"];
+const PATIENCE_SECONDS: i64 = 900;
 const OPENSHIFT: &str = "machineconfiguration.openshift.io";
 
 fn config_key(name: &str) -> Key {
@@ -29,6 +30,15 @@ fn config(path: &str) -> Value {
     let files = json!([{"path": path, "contents": {"source": "data:,1"}}]);
     let spec = json!({"config": {"ignition": {"version": "3.2.0"}, "storage": {"files": files}}});
     json!({"metadata": {"labels": {"for": "all"}}, "spec": spec})
+}
+
+/// These checks decode much and time nothing, so they are made less often than `World::until` would.
+async fn until(world: &World, check: impl Fn() -> Verdict) -> Verdict {
+    let deadline = world.now().plus_seconds(PATIENCE_SECONDS);
+    while check().is_err() && world.now() < deadline {
+        sleep_millis(3000).await;
+    }
+    check().map_err(|why| format!("no convergence: {why}"))
 }
 
 /// The first node does not accept configuration, so evicted pods always have somewhere to go.
@@ -97,12 +107,14 @@ async fn story(world: &mut World, nodes: &[String]) -> Verdict {
                 let has_nodes = status["machineCount"].int() > i64::from(*pool == "worker");
                 !has_nodes || find_condition(status, "NodeDegraded")["message"].text().contains("rolled back")
             };
-            let is_back =
-                |node: &Value| note(node, "currentConfig").is_empty() && !node["spec"]["unschedulable"].flag();
+            let targets = POOLS.map(|pool| world.value(&pool_key(pool))["spec"]["configuration"]["name"].clone());
+            let is_back = |node: &Value| {
+                !targets.contains(&note(node, "currentConfig").into()) && !node["spec"]["unschedulable"].flag()
+            };
             let has_failed = nodes.iter().any(|node| note(node, "state") == "Degraded");
             ensure(has_failed && POOLS.iter().all(is_stopped) && nodes.iter().all(is_back), || "not rolled back".into())
         };
-        world.until(has_stopped).await?;
+        until(world, has_stopped).await?;
         sleep_millis(world.rng.i64(0..=15_000)).await;
         world.delete(&config_key("bad")).await?;
     }
@@ -135,10 +147,10 @@ async fn story(world: &mut World, nodes: &[String]) -> Verdict {
                 target["source"].items().len() == sources.len() && note(&node, "currentConfig") == target["name"];
             ensure(has_it && note(&node, "turn").is_empty(), || format!("the cordoned {held} is not updated"))
         };
-        world.until(is_updated).await?;
+        until(world, is_updated).await?;
         world.patch(&held, json!({"metadata": {"labels": {"held": null}}, "spec": {"unschedulable": null}})).await?;
     }
-    world.until(|| check_finished(world, &sources, spare)).await?;
+    until(world, || check_finished(world, &sources, spare)).await?;
     // The nodes' side must outlast the healing.
     nodes_side.detach_all();
     Ok(())
