@@ -1,6 +1,7 @@
 //! The real registry, driver, scheduler, controllers and node agents on one thread and a virtual clock, under faults.
 //! Everything follows from a seed. `docs/simulator.md` is the manual.
 
+mod cloud;
 mod demand;
 mod faults;
 mod host;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 use berth_api::{Draft, Time};
 
+pub use cloud::{CLOUD, Cloud};
 pub use faults::{Fault, Weather};
 pub use timeline::Timeline;
 pub use world::World;

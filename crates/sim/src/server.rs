@@ -12,12 +12,12 @@ use berth_view::{Decider, View};
 use parking_lot::Mutex;
 use tokio::sync::mpsc::unbounded_channel;
 
-use crate::Fault;
 use crate::demand::Meter;
 use crate::invariants::Watched;
 use crate::link::Link;
 use crate::process::Process;
 use crate::stage::Stage;
+use crate::{Cloud, Fault};
 
 /// One run of the server, from its start to its crash.
 #[derive(Clone)]
@@ -37,7 +37,9 @@ pub fn start(stage: Arc<Stage>, node_grace: Duration) -> Address {
             let server = latest.lock().clone();
             // Writes that are in flight at a crash must not reach the next server.
             let own = Arc::new(Mutex::new(server.clone()));
-            server.process.run(&stage, drive(stage.clone(), own, deciders(&stage, node_grace))).await;
+            let mut deciders = deciders(&stage, node_grace);
+            deciders.extend(Cloud::new(stage.clone(), latest.clone(), node_grace / 4).deciders(own.clone()));
+            server.process.run(&stage, drive(stage.clone(), own, deciders)).await;
             *latest.lock() = Server::new(&stage);
         }
     });

@@ -10,6 +10,7 @@ use berth_store::Store;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use crate::cloud::Fleet;
 use crate::demand::Demand;
 use crate::invariants::Monitor;
 use crate::timeline::Entry;
@@ -26,6 +27,7 @@ pub struct Stage {
     pub dice: Mutex<fastrand::Rng>,
     pub weather: Mutex<Weather>,
     pub demand: Mutex<Demand>,
+    pub fleet: Mutex<Fleet>,
     pub timeline: Mutex<Timeline>,
     pub monitor: Mutex<Monitor>,
     /// The last that was tried, whether or not it changed anything. Heartbeats do not count.
@@ -47,6 +49,7 @@ impl Stage {
             dice: Mutex::new(fastrand::Rng::with_seed(setup.seed)),
             weather: Mutex::default(),
             demand: Mutex::default(),
+            fleet: Mutex::default(),
             timeline: Mutex::new(Timeline::new(start)),
             monitor: Mutex::default(),
             last_write: Mutex::default(),

@@ -15,7 +15,7 @@ use crate::host::Host;
 use crate::link::Link;
 use crate::server::{self, Address};
 use crate::stage::Stage;
-use crate::{Setup, Timeline, Verdict, Weather, invariants};
+use crate::{Cloud, Setup, Timeline, Verdict, Weather, invariants};
 
 const PATIENCE_SECONDS: i64 = 900;
 const POLL_PAUSE: Duration = Duration::from_millis(250);
@@ -26,8 +26,8 @@ const SILENCE: Duration = Duration::from_secs(60);
 pub struct World {
     /// For the scenario's own choices, which then do not depend on what the cluster does.
     pub rng: fastrand::Rng,
-    stage: Arc<Stage>,
-    server: Address,
+    pub(crate) stage: Arc<Stage>,
+    pub(crate) server: Address,
     hosts: Vec<Arc<Host>>,
     heartbeat_interval: Duration,
 }
@@ -103,6 +103,11 @@ impl World {
         pods.filter(|pod| pod["spec"]["nodeName"] == *host.machine.name).for_each(|pod| host.containers.adopt(&pod));
         tokio::spawn(host.clone().run(self.server.clone(), self.heartbeat_interval));
         self.hosts.push(host);
+    }
+
+    /// The provider of Machines.
+    pub fn cloud(&self) -> Cloud {
+        Cloud::new(self.stage.clone(), self.server.clone(), self.heartbeat_interval)
     }
 
     /// Takes machines away for a while, each by a power cut or by a broken network.

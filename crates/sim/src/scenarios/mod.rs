@@ -7,6 +7,7 @@ mod daemon_set;
 mod drain;
 mod evenness;
 mod job;
+mod machines;
 mod namespace;
 mod pools;
 mod props;
