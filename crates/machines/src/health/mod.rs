@@ -47,6 +47,11 @@ impl Decider for HealthChecks {
 
         let (reason, message) = if is_paused(&value) {
             ("Paused", "it is paused".into())
+        } else if spec["remediationTemplate"].is_object() {
+            (
+                "UnsupportedRemediation",
+                "berth can only delete machines; remove spec.remediationTemplate to allow that".into(),
+            )
         } else if unhealthy > most {
             (
                 "TooManyUnhealthy",

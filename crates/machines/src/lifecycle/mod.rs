@@ -101,7 +101,9 @@ impl Decider for Lifecycle {
         if machine.is_deleting() && !machine.has_finalizer() {
             return Decision::default();
         }
-        if let Some(write) = describe(&machine) {
+        if !machine.is_deleting()
+            && let Some(write) = describe(&machine)
+        {
             return write.into();
         }
         let (mut status, mut decision, now) = (machine.status().clone(), Decision::default(), context.now);

@@ -35,7 +35,12 @@ fn none_is_replaced_while_too_many_are_unhealthy_or_the_check_is_paused() {
     cluster.wait(&path, "sees two healthy", |check| check["status"]["currentHealthy"] == 2);
     assert!(machines.iter().all(|machine| is_serving(&cluster.get(&path_of(machine)))));
 
+    cluster.patch(&path, json!({"spec": {"remediationTemplate": {"kind": "PowerCycleTemplate", "name": "ipmi"}}}));
     pause(Value::Null);
+    says(&cluster, &path, "RemediationAllowed", "remove spec.remediationTemplate");
+    assert!(is_serving(&cluster.get(&path_of(&machines[0]))));
+
+    cluster.patch(&path, json!({"spec": {"remediationTemplate": null}}));
     cluster.wait_gone(&path_of(&machines[0]));
     running(&cluster, "a", 3);
     assert!(machines[1..].iter().all(|machine| cluster.exists(&path_of(machine))));

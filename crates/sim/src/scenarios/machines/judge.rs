@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use berth_api::resource::{MACHINE_SETS, MACHINES, NODES};
+use berth_api::resource::{MACHINE_SETS, MACHINES, NODES, PODS};
 use berth_api::{JsonExt, Key, Object, Time, find_condition};
 
 use super::ASTRAY;
@@ -44,6 +44,19 @@ pub fn check_settled(world: &World) -> Verdict {
     linked.extend(hosted().map(|machine| machine.content()["status"]["nodeRef"]["name"].text().to_owned()));
     let nodes = BTreeSet::from_iter(world.list(NODES).iter().map(|node| node.key.name.to_string()));
     ensure(nodes == linked, || format!("leak: the nodes are {nodes:?}, and should be {linked:?}"))
+}
+
+/// The invariants judge each eviction by its budget, and would take a plain deletion for an accident.
+pub fn check_budgets_were_asked(timeline: &Timeline) -> Verdict {
+    for (_, change) in timeline.changes().filter(|(_, it)| it.object.key.resource == PODS && it.object.is_deleting()) {
+        let pod = change.object.content();
+        let was_serving = change.previous.as_ref().is_some_and(|it| !it.is_deleting() && is_ready(it));
+        let is_evicted = find_condition(&pod["status"], "DisruptionTarget")["status"] == "True";
+        // The pods of a host that has ended get no grace.
+        let is_remnant = pod["metadata"]["deletionGracePeriodSeconds"].int() == 0;
+        ensure(!was_serving || is_evicted || is_remnant, || format!("{} went without an eviction", change.object.key))?;
+    }
+    Ok(())
 }
 
 /// No set ever made a machine beyond the most that it was lately asked for.

@@ -9,9 +9,11 @@ use berth_api::resource::{BUDGETS, MACHINE_HEALTH_CHECKS, MACHINE_SETS, MACHINES
 use serde_json::json;
 
 use super::props::*;
-use super::{FEW_SEEDS, SHORT_GRACE, holds_for_seeds};
+use super::{SHORT_GRACE, holds_for_seeds};
 use crate::{Verdict, World, ensure};
 
+/// Each takes as long as several of another scenario.
+const SEEDS: u64 = 8;
 const FLEET: &str = "fleet";
 /// The set that names a provider which does not exist.
 const ASTRAY: &str = "astray";
@@ -37,14 +39,16 @@ async fn story(world: &mut World) -> Verdict {
     }
     world.cloud().set_trouble(0);
     settle(world).await?;
-    if world.rng.bool() {
+    if world.rng.u8(..4) == 0 {
         world.cloud().set_trouble(trouble);
         world.delete(&Key::namespace(FLEET)).await?;
         world.until(|| ensure(world.list(MACHINES).is_empty(), || "machines outlive their namespace".into())).await?;
         world.cloud().set_trouble(0);
         judge::check_settled(world)?;
     }
-    judge::check_no_surplus(&world.timeline())
+    let timeline = world.timeline();
+    judge::check_budgets_were_asked(&timeline)?;
+    judge::check_no_surplus(&timeline)
 }
 
 async fn settle(world: &World) -> Verdict {
@@ -95,5 +99,5 @@ async fn outage(world: &mut World) -> Verdict {
 
 #[test]
 fn every_machine_set_appears_or_is_reported_and_no_host_is_leaked_or_doubled() {
-    holds_for_seeds(FEW_SEEDS, SHORT_GRACE, story);
+    holds_for_seeds(SEEDS, SHORT_GRACE, story);
 }
