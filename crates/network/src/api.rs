@@ -1,13 +1,12 @@
 //! How pods find the API.
 
-use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use berth_api::network::{API_SERVER_LABEL, SYSTEM_NAMESPACE};
 use berth_api::resource::LEASES;
-use berth_api::{Client, Clock, JsonExt, Key, Query, Status, Update, Write, hashed_suffix};
+use berth_api::{Client, Clock, FieldSelector, JsonExt, Key, Object, Query, Status, Update, Write, hashed_suffix};
 use futures_util::StreamExt;
 use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
@@ -32,20 +31,16 @@ pub fn api_endpoint(listen: SocketAddr, node: Option<IpAddr>, machine: &[IpAddr]
     Some(SocketAddr::new(address?, listen.port()))
 }
 
-/// Passes connections to `address`, on the API's port, on to an API that listens on loopback.
-pub async fn relay(address: Ipv4Addr, api: SocketAddr) -> io::Result<()> {
-    let listener = TcpListener::bind((address, api.port())).await?;
-    tokio::spawn(async move {
-        loop {
-            let mut pod = accept(&listener).await;
-            tokio::spawn(async move {
-                let mut server = TcpStream::connect(api).await?;
-                pod.set_nodelay(true).and(server.set_nodelay(true))?;
-                tokio::io::copy_bidirectional(&mut pod, &mut server).await
-            });
-        }
-    });
-    Ok(())
+/// Passes connections on to an API that their makers cannot reach, for ever.
+pub async fn relay(listener: TcpListener, api: SocketAddr) {
+    loop {
+        let mut client = accept(&listener).await;
+        tokio::spawn(async move {
+            let mut server = TcpStream::connect(api).await?;
+            client.set_nodelay(true).and(server.set_nodelay(true))?;
+            tokio::io::copy_bidirectional(&mut client, &mut server).await
+        });
+    }
 }
 
 /// Waits out a lack of descriptors.
@@ -74,10 +69,20 @@ pub async fn advertise(client: Arc<dyn Client>, clock: Clock, address: SocketAdd
             tokio::time::sleep(RENEWAL_PAUSE).await;
         }
     }
-    let fields = berth_api::FieldSelector::default().and_name(LEASE_NAME);
+    hold_alone(client, address, |update| !matches!(update, Update::Put(_))).await;
+}
+
+/// Puts `address` in place of the one that a lone server advertises, for as long as this runs.
+pub async fn advertise_instead(client: Arc<dyn Client>, address: SocketAddr) {
+    let is_held = move |lease: &Object| lease.content()["spec"]["holderIdentity"] == address.to_string();
+    hold_alone(client, address, |update| !matches!(update, Update::Put(lease) if is_held(lease))).await;
+}
+
+async fn hold_alone(client: Arc<dyn Client>, address: SocketAddr, is_due: impl Fn(&Update) -> bool) {
+    let (key, fields) = (Key::new(LEASES, SYSTEM_NAMESPACE, LEASE_NAME), FieldSelector::default().and_name(LEASE_NAME));
     let mut updates = client.follow(Query { namespace: SYSTEM_NAMESPACE.into(), fields, ..Query::all(LEASES) });
     while let Some(update) = updates.next().await {
-        while !matches!(update, Update::Put(_)) && hold(&*client, &lone, address, None).await.is_err() {
+        while is_due(&update) && hold(&*client, &key, address, None).await.is_err() {
             tokio::time::sleep(RENEWAL_PAUSE).await;
         }
     }

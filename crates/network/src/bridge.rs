@@ -16,7 +16,6 @@ use crate::names::{self, Names, hardware_address};
 use crate::{Error, Netlink, forwarding, overlay, table};
 
 const POD_LINK: &str = "eth0";
-const USUAL_MTU: u32 = 1500;
 
 pub struct Bridge {
     host: Netlink,
@@ -50,15 +49,14 @@ impl Bridge {
             }
         };
         host.add_address(index, gateway(range), range.length).await?;
-        let narrowest = host.uplinks().await?.iter().map(|link| link.mtu).min().unwrap_or(USUAL_MTU);
-        let mtu = narrowest.saturating_sub(overlay::OVERHEAD_BYTES);
+        let mtu = host.narrowest_mtu().await?.saturating_sub(overlay::OVERHEAD_BYTES);
         Ok(Self { host, index, mtu, addresses: Mutex::new(Addresses::new(range)), gate: OnceLock::new() })
     }
 
     /// Undoes the whole network of `owner`, with the links of the given pods, as far as it exists.
     pub async fn remove(owner: &str, pod_uids: &[String]) -> Result<(), Error> {
         let (host, names) = (Netlink::open()?, Names::of(owner));
-        forwarding::restore(&host, &names).await?;
+        forwarding::restore(&host, &names.bridge).await?;
         for name in pod_uids.iter().map(|uid| names::pod_link(uid)).chain([names.tunnel, names.bridge.clone()]) {
             host.delete_link(&name).await?;
         }

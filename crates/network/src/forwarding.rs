@@ -10,7 +10,7 @@ use std::path::Path;
 use rtnetlink::LinkUnspec;
 
 use crate::keeper::Site;
-use crate::names::{Names, PREFIX};
+use crate::names::PREFIX;
 use crate::netlink::Link;
 use crate::{Error, Netlink, cannot, netfilter};
 
@@ -93,21 +93,25 @@ impl Forwarding {
         }
         open_own(&site.names.bridge, has_rules)?;
         if has_rules {
-            let indexes: Vec<_> = self.links.keys().map(u32::to_string).collect();
-            let record = LinkUnspec::new_with_index(site.index).alias(format!("{ALIAS_START}{}", indexes.join(",")));
-            site.host.set_link(record.build()).await?;
-            self.links.values().try_for_each(|name| set(name, "forwarding", true))?;
+            self.open_uplinks(&site.host, site.index).await?;
         }
         self.opened_with = Some(has_rules);
         Ok(())
     }
+
+    /// `bridge` is the index of the link that keeps the record.
+    pub async fn open_uplinks(&self, host: &Netlink, bridge: u32) -> Result<(), Error> {
+        let indexes: Vec<_> = self.links.keys().map(u32::to_string).collect();
+        let record = LinkUnspec::new_with_index(bridge).alias(format!("{ALIAS_START}{}", indexes.join(",")));
+        host.set_link(record.build()).await?;
+        self.links.values().try_for_each(|name| set(name, "forwarding", true))
+    }
 }
 
 /// Turns forwarding off again on the links where no other berth needs it.
-pub async fn restore(host: &Netlink, names: &Names) -> Result<(), Error> {
+pub async fn restore(host: &Netlink, bridge: &str) -> Result<(), Error> {
     let links = host.links().await?;
-    let [ours, theirs] =
-        [true, false].map(|own| recorded(links.iter().filter(|link| (link.name == names.bridge) == own)));
+    let [ours, theirs] = [true, false].map(|own| recorded(links.iter().filter(|link| (link.name == bridge) == own)));
     let unneeded = links.iter().filter(|link| ours.contains(&link.index) && !theirs.contains(&link.index));
     unneeded.filter(|_| !is_router()).try_for_each(|link| set(&link.name, "forwarding", false))
 }

@@ -12,6 +12,7 @@ mod follower;
 mod forwarding;
 mod gate;
 mod health;
+mod hub;
 mod keeper;
 mod names;
 mod netfilter;
@@ -27,8 +28,9 @@ use berth_api::network::{Cidr, POD_RANGE_LABEL};
 use berth_api::{Client, Clock};
 use parking_lot::RwLock;
 
-pub use api::{API_NAMES, advertise, api_endpoint};
+pub use api::{API_NAMES, advertise, advertise_instead, api_endpoint, relay};
 pub use bridge::Bridge;
+pub use hub::Hub;
 pub use netlink::Netlink;
 
 #[derive(Debug, thiserror::Error)]
@@ -75,7 +77,8 @@ impl Network {
         let index = bridge::ensure_link(&host, &names).await?;
         host.add_address(index, names.address, 32).await?;
         if let Some(api) = settings.local_api.filter(|api| api.ip().is_loopback()) {
-            api::relay(names.address, api).await.map_err(cannot("offer the API to pods"))?;
+            let listener = tokio::net::TcpListener::bind((names.address, api.port())).await;
+            tokio::spawn(relay(listener.map_err(cannot("offer the API to pods"))?, api));
         }
         let facts = Arc::new(RwLock::new(facts::Facts::new(&settings.node)));
         let dns_port = dns::serve(names.address, facts.clone()).await.map_err(cannot("serve DNS"))?;

@@ -12,6 +12,8 @@ pub struct Names {
     /// The table has this name too.
     pub bridge: String,
     pub tunnel: String,
+    /// The bridge of a server's local machines, and its table.
+    pub hub: String,
     /// The node's own, in a block that is set aside for tests and so is no real host's.
     pub address: Ipv4Addr,
 }
@@ -20,7 +22,12 @@ impl Names {
     pub fn of(owner: &str) -> Self {
         let hash = stable_hash(owner) as u32;
         let address = Ipv4Addr::new(198, 19, (hash >> 8) as u8 % 128, 1 + hash as u8 % 254);
-        Self { bridge: format!("{PREFIX}{hash:08x}"), tunnel: format!("{PREFIX}{hash:08x}x"), address }
+        let bridge = format!("{PREFIX}{hash:08x}");
+        Self { tunnel: format!("{bridge}x"), hub: format!("{bridge}m"), bridge, address }
+    }
+
+    pub fn hub_port(&self, port: u8) -> String {
+        format!("{}{port:02x}", self.bridge)
     }
 }
 

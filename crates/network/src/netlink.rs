@@ -15,6 +15,8 @@ use tokio::task::JoinHandle;
 use crate::names::PREFIX;
 use crate::{Error, cannot};
 
+const USUAL_MTU: u32 = 1500;
+
 pub struct Netlink {
     handle: Handle,
     connection: JoinHandle<()>,
@@ -109,6 +111,10 @@ impl Netlink {
     /// The links through which the machine reaches others.
     pub(crate) async fn uplinks(&self) -> Result<Vec<Link>, Error> {
         Ok(self.links().await?.into_iter().filter(|link| !link.is_loopback && !link.name.starts_with(PREFIX)).collect())
+    }
+
+    pub(crate) async fn narrowest_mtu(&self) -> Result<u32, Error> {
+        Ok(self.uplinks().await?.iter().map(|link| link.mtu).min().unwrap_or(USUAL_MTU))
     }
 
     pub(crate) async fn add_link(&self, link: LinkMessage) -> Result<(), Error> {

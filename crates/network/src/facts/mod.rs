@@ -13,6 +13,7 @@ use berth_api::{JsonExt, Key, Labels, Object, Update, ZONE_LABEL, stable_hash};
 use parking_lot::RwLock;
 use smol_str::SmolStr;
 
+use crate::hub;
 use crate::overlay::Tunnels;
 pub use policy::{Pod, Policy, PortRange, Rule, Target};
 pub use service::{Endpoint, Port, Protocol, Service, Slice};
@@ -169,10 +170,12 @@ impl Facts {
 
     /// `None` if there is no node on another machine.
     pub fn tunnels(&self, range: Cidr) -> Option<Tunnels> {
-        let address = self.own_node()?.address.filter(|address| !address.is_loopback())?;
-        let ends = self.nodes.values().filter(|node| node.has_tunnel).filter_map(|node| node.range.zip(node.address));
-        let is_elsewhere =
-            |(far, machine): &(Cidr, Ipv4Addr)| *machine != address && !machine.is_loopback() && !far.overlaps(range);
+        // A host with no network has no address but the one that its local machines know.
+        let host = self.nodes.values().find_map(|node| hub::host_of(node.address?));
+        let end_of = |node: &Node| node.address.and_then(|it| if it.is_loopback() { host } else { Some(it) });
+        let address = end_of(self.own_node()?)?;
+        let ends = self.nodes.values().filter(|node| node.has_tunnel).filter_map(|node| node.range.zip(end_of(node)));
+        let is_elsewhere = |(far, machine): &(Cidr, Ipv4Addr)| *machine != address && !far.overlaps(range);
         let peers: BTreeMap<_, _> = ends.filter(is_elsewhere).collect();
         let id = 1 + (stable_hash(self.cluster_uid.as_str()) % 0xff_ffff) as u32;
         (!peers.is_empty()).then_some(Tunnels { id, address, range, peers })

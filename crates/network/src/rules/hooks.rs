@@ -14,7 +14,7 @@ fn own_links(Names { bridge, tunnel, .. }: &Names) -> String {
 }
 
 pub fn add_translation(rules: &mut Ruleset, setup: &Setup) {
-    let (Names { tunnel, address, .. }, links, dns_port) = (setup.names, own_links(setup.names), setup.dns_port);
+    let (Names { tunnel, hub, address, .. }, links, dns_port) = (setup.names, own_links(setup.names), setup.dns_port);
     let services = vec![
         format!(
             "ip daddr {address} meta l4proto {{ tcp, udp }} th dport {} dnat ip to {address}:{dns_port}",
@@ -28,7 +28,8 @@ pub fn add_translation(rules: &mut Ruleset, setup: &Setup) {
     rules.chain("services", services);
     rules.chain("refuse", vec!["meta l4proto tcp reject with tcp reset".into(), "reject".into()]);
     // The pods of another berth on this machine have other Services at the same addresses.
-    let arriving = vec![format!(r#"iifname "{PREFIX}*" iifname != {links} return"#), "jump services".into()];
+    let arriving =
+        vec![format!(r#"iifname "{PREFIX}*" iifname != {links} iifname != "{hub}" return"#), "jump services".into()];
     rules.hook("arriving", "type nat hook prerouting priority -100", arriving);
     rules.hook("sent", "type nat hook output priority -100", vec!["jump services".into()]);
 
@@ -50,14 +51,14 @@ pub fn add_translation(rules: &mut Ruleset, setup: &Setup) {
 
 /// Drops what nobody has a reason to send, before it is tracked or translated.
 pub fn add_guard(rules: &mut Ruleset, facts: &Facts, setup: &Setup, range: Cidr) {
-    let (Names { bridge, address, .. }, links) = (setup.names, own_links(setup.names));
+    let (Names { bridge, hub, address, .. }, links) = (setup.names, own_links(setup.names));
     let mut dropped = vec![
         format!("iifname {links} ip daddr {LOOPBACK}"),
         format!("iifname {links} ip saddr {LOOPBACK}"),
         format!(r#"iifname "{bridge}" ip saddr != {range}"#),
         // Link-local addresses would be a way round every policy.
         format!("iifname {links} meta nfproto ipv6"),
-        format!(r#"ip daddr {address} iifname != {links} iifname != "lo""#),
+        format!(r#"ip daddr {address} iifname != {links} iifname != {{ "lo", "{hub}" }}"#),
     ];
     if let Some(tunnels) = facts.tunnels(range) {
         let nodes = rules.set("nodes", "type ipv4_addr");
@@ -69,15 +70,36 @@ pub fn add_guard(rules: &mut Ruleset, facts: &Facts, setup: &Setup, range: Cidr)
     rules.hook("guard", "type filter hook prerouting priority -300", guard);
 }
 
+/// The rules that keep `links` from forwarding for anyone but berth.
+fn limit_forwarding(rules: &mut Ruleset, links: &[u32]) -> Vec<String> {
+    rules.chain("unless-published", vec!["ct status dnat return".into(), "drop".into()]);
+    let rule = |link| format!(r#"meta nfproto ipv4 iif {link} oifname != "{PREFIX}*" jump unless-published"#);
+    links.iter().map(rule).collect()
+}
+
+/// The host's rules for its local machines: they can call out, and nobody outside can call them.
+pub fn for_hub(hub: &str, range: Cidr, opened_links: &[u32]) -> Ruleset {
+    let mut rules = Ruleset::default();
+    let mut forward = vec!["ct state established,related accept".to_owned()];
+    forward.push(format!(r#"oifname "{hub}" iifname != "{PREFIX}*" drop"#));
+    forward.extend(limit_forwarding(&mut rules, opened_links));
+    rules.hook("passing", "type filter hook forward priority 0", forward);
+    let rewritten = [
+        format!(r#"ip saddr {range} oifname != "{PREFIX}*" oifname != "lo""#),
+        // A machine would answer a pod of the host through the tunnel.
+        format!(r#"oifname "{hub}" ip saddr != {range} fib saddr type != local"#),
+    ];
+    let leaving = rewritten.iter().map(|packets| format!("{packets} masquerade fully-random")).collect();
+    rules.hook("leaving", "type nat hook postrouting priority 100", leaving);
+    rules
+}
+
 pub fn add_filters(rules: &mut Ruleset, setup: &Setup, range: Cidr, isolates_any: bool) {
     let Names { bridge, address, .. } = setup.names;
     let (known, from_pod) =
         ("ct state established,related accept", format!(r#"iifname "{bridge}" ip saddr vmap @egress"#));
     let mut forward = vec![known.to_owned()];
-    for link in &setup.opened_links {
-        forward.push(format!(r#"meta nfproto ipv4 iif {link} oifname != "{PREFIX}*" jump unless-published"#));
-    }
-    rules.chain("unless-published", vec!["ct status dnat return".into(), "drop".into()]);
+    forward.extend(limit_forwarding(rules, &setup.opened_links));
     forward.extend([from_pod.clone(), format!(r#"oifname "{bridge}" ip daddr vmap @ingress"#)]);
     if isolates_any {
         // These would reach every pod, whoever may talk to it.

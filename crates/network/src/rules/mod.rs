@@ -12,6 +12,7 @@ use berth_api::network::Cidr;
 
 use crate::facts::{Facts, Pod};
 use crate::names::Names;
+pub use hooks::for_hub;
 pub use script::{Ruleset, UdpRoutes};
 
 /// The bit that asks for a packet's source to be rewritten. Other service proxies use the same.
