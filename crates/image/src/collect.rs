@@ -18,6 +18,11 @@ impl Images {
         rustix::fs::utimensat(CWD, self.file_of(&image.name), &times, AtFlags::empty()).ok();
     }
 
+    /// A folder for links to the container folders of all the nodes that share these images, if several do.
+    pub fn users(&self) -> PathBuf {
+        self.root.join("users")
+    }
+
     /// Removes layers that no name refers to, then pulled images, least recently used first, until `bytes` are free.
     /// Imported images cannot be fetched again, so they stay, as do the layer folders in `in_use`.
     ///
@@ -27,6 +32,9 @@ impl Images {
         if lock.try_lock().is_err() {
             return Ok(0);
         }
+        // Another node reaches the layers by another path.
+        let layers = self.folder("layers")?;
+        let in_use: &BTreeSet<_> = &in_use.iter().filter_map(|layer| Some(layers.join(layer.file_name()?))).collect();
         // A name that cannot be read may refer to any layer.
         let mut images = self.list()?.into_iter().collect::<io::Result<Vec<_>>>()?;
         images.sort_by_cached_key(|image| self.file_of(&image.name).metadata().and_then(|file| file.modified()).ok());

@@ -112,7 +112,8 @@ impl Shelf {
         self.reserved_until.lock().retain(|_, until| *until > now);
         let mut in_use: BTreeSet<_> = self.reserved_until.lock().keys().cloned().collect();
         let freed = blocking(move || {
-            let runs = subfolders(&containers).into_iter().flat_map(|pod| subfolders(&pod));
+            let others = std::fs::read_dir(images.users()).into_iter().flatten().flatten().map(|link| link.path());
+            let runs = others.chain([containers]).flat_map(|node| subfolders(&node)).flat_map(|pod| subfolders(&pod));
             in_use.extend(runs.filter_map(|run| RunFolder::at(run).plan().ok()).flat_map(|plan| plan.layers));
             images.collect(bytes, &in_use)
         });
