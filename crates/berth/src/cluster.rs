@@ -17,7 +17,7 @@ use crate::engine::Engine;
 use crate::output::note;
 use crate::servers::{AUTHORITY_FILE, Candidacy, PROXY_FILE, Storage, TOKEN_KEY_FILE, Vault};
 use crate::usage::Metered;
-use crate::{join, machines, node, simulated};
+use crate::{join, local, machines, node, simulated};
 
 const LONGEST_HEARTBEAT: Duration = Duration::from_secs(10);
 const BACKLOG: u32 = 1024;
@@ -81,6 +81,14 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
         socket.local_addr()?,
         settings.heartbeat_interval(),
     )?;
+    let local = local::Local::start(local::Server {
+        data: data.clone(),
+        registry: registry.clone(),
+        api: socket.local_addr()?,
+        has_node: settings.with_node,
+        agent_flags: Vec::new(),
+    });
+    let providers = providers.with("local", Arc::new(local));
     let candidacy = start_driver(&registry, &authority, &meter, providers, socket.local_addr()?, settings)?;
     let agent = start_node(data, &registry, &credentials, socket.local_addr()?, settings).await?;
     let node_address = agent.as_ref().and_then(|agent| agent.machine.name_server);

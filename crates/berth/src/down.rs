@@ -51,6 +51,7 @@ pub fn stop_containers(data: &DataDir, gracefully: bool) -> Result<()> {
         return Ok(());
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let machines = runtime.block_on(crate::local::stop_all(data, gracefully));
     let (records, now) = (Records::open(data.pod_records())?, crate::real_clock().now());
     // A pod that was being deleted keeps its deadline.
     let patience = |uid: &str| {
@@ -61,5 +62,5 @@ pub fn stop_containers(data: &DataDir, gracefully: bool) -> Result<()> {
     let stopped = stopped.and(runtime.block_on(BuiltIn::tear_down(&data.containers(), patience)).map_err(Into::into));
     // Even so, or whoever removes the data folder would delete through them.
     let unmounted = Volumes::tear_down(&data.path().join("volumes"));
-    stopped.context("cannot stop the containers").and(unmounted.context("cannot unmount the volumes"))
+    stopped.context("cannot stop the containers").and(unmounted.context("cannot unmount the volumes")).and(machines)
 }

@@ -14,6 +14,7 @@ mod engine;
 mod hello;
 mod image;
 mod join;
+mod local;
 mod machines;
 mod manifests;
 mod node;
@@ -62,6 +63,8 @@ enum Command {
     },
     #[command(hide = true)]
     Hello(hello::Hello),
+    #[command(hide = true, name = local::INIT_COMMAND)]
+    Init(local::Init),
     #[command(hide = true, name = berth_runtime::SHIM_COMMAND)]
     Shim {
         folder: PathBuf,
@@ -88,6 +91,7 @@ fn main() -> ExitCode {
             Ok(ExitCode::SUCCESS)
         }
         Command::Hello(hello) => hello.run(),
+        Command::Init(init) => init.run().map(|()| ExitCode::SUCCESS),
         Command::Shim { folder } => {
             berth_runtime::run_shim(folder, &real_clock()).map(|()| ExitCode::SUCCESS).map_err(Into::into)
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use berth_api::resource::{PODS, SERVICE_ACCOUNTS};
+use berth_api::resource::{MACHINE_SETS, PODS, SERVICE_ACCOUNTS};
 use berth_api::{JsonExt, Key, Object, Query, find_condition};
 use berth_registry::Registry;
 use serde_json::Value;
@@ -70,6 +70,7 @@ pub async fn await_pods(registry: &Registry, applied: &[Key]) {
 fn wanted_pods(registry: &Registry, applied: &[Key]) -> usize {
     let count = |key: &Key| match registry.store().get(key) {
         Some(_) if key.resource == PODS => 1,
+        Some(_) if key.resource == MACHINE_SETS => 0,
         Some(object) => object.value()["spec"]["replicas"].as_u64().unwrap_or(0) as usize,
         None => 0,
     };

@@ -5,7 +5,7 @@ mod contract;
 mod cri;
 mod simulated;
 
-pub use builtin::{BuiltIn, SHIM_COMMAND, run_shim};
+pub use builtin::{BuiltIn, SHIM_COMMAND, close_inherited, run_shim};
 pub use contract::{Exec, Pull, Runtime, StoredImage, Usage};
 pub use cri::Cri;
 pub use simulated::Simulated;

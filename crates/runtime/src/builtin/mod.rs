@@ -39,7 +39,7 @@ use run_folder::{Plan, RunFolder};
 use sandbox::PodFolder;
 use sealed::SealedExecutable;
 use shelf::Shelf;
-pub use shim::run_shim;
+pub use shim::{close_inherited, run_shim};
 use turns::Turns;
 
 /// The hidden subcommand that must call `run_shim` before any thread is started.

@@ -60,7 +60,7 @@ pub fn run_shim(folder: PathBuf, clock: &Clock) -> io::Result<()> {
 
 /// Whatever started berth may have left a lock or a folder of the machine open. The shim would hold it after berth has
 /// ended, and pass it into the container with each exec.
-fn close_inherited() -> io::Result<()> {
+pub fn close_inherited() -> io::Result<()> {
     let entries = std::fs::read_dir("/proc/self/fd")?.flatten();
     let open: Vec<RawFd> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     // One of them was the listing's own, and is closed already.
