@@ -18,6 +18,7 @@ mod extensions;
 mod images;
 mod joining;
 mod kubectl;
+mod local;
 mod machines;
 mod machine_config;
 mod manifests;
