@@ -89,7 +89,7 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
         agent_flags: Vec::new(),
     });
     let providers = providers.with("local", Arc::new(local));
-    let candidacy = start_driver(&registry, &authority, &meter, providers, socket.local_addr()?, settings)?;
+    let candidacy = start_driver(data, &registry, &authority, &meter, providers, socket.local_addr()?, settings)?;
     let agent = start_node(data, &registry, &credentials, socket.local_addr()?, settings).await?;
     let node_address = agent.as_ref().and_then(|agent| agent.machine.name_server);
     if let Some(api) = berth_network::api_endpoint(socket.local_addr()?, node_address, &berth_node::host_addresses()) {
@@ -150,6 +150,7 @@ fn server_names(address: SocketAddr, listen: &str) -> Vec<String> {
 }
 
 fn start_driver(
+    data: &DataDir,
     registry: &Arc<Registry>,
     authority: &Authority,
     meter: &Arc<Meter>,
@@ -161,6 +162,7 @@ fn start_driver(
         (settings.node_grace, authority.certificate_pem().to_owned(), registry.signer().cloned());
     let usage = Arc::new(Metered(meter.clone()));
     let store = registry.store().clone();
+    let upgrader = crate::release::upgraders(data, registry);
     let deciders = move || {
         let mut deciders = berth_controllers::all(berth_controllers::Settings {
             node_grace,
@@ -173,6 +175,7 @@ fn start_driver(
         deciders.extend(providers.deciders());
         deciders.extend(crate::configure::deciders(&store));
         deciders.push(Box::new(berth_scheduler::Scheduler::default()));
+        deciders.push(upgrader());
         deciders
     };
     Ok(Candidacy::start(registry.clone(), format!("{} ({api})", berth_node::host_name()), random_seed()?, deciders))

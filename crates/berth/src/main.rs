@@ -20,6 +20,7 @@ mod manifests;
 mod node;
 mod output;
 mod progress;
+mod release;
 mod servers;
 mod simulated;
 mod token;
@@ -56,6 +57,9 @@ enum Command {
     /// Load and list the node's images
     #[command(subcommand)]
     Image(image::Image),
+    /// Build the releases to which a cluster upgrades
+    #[command(subcommand)]
+    Release(release::Release),
     /// Print a script that completes berth's commands in a shell
     #[command(after_help = "Example:\n  berth completions bash > /etc/bash_completion.d/berth")]
     Completions {
@@ -74,7 +78,15 @@ enum Command {
 fn main() -> ExitCode {
     // Files made for containers must be readable in them. Secrets are kept by the modes that they ask for.
     rustix::process::umask(Mode::from_raw_mode(0o022));
-    let outcome = match Cli::parse().command {
+    let outcome = release::hand_over().transpose().unwrap_or_else(|| run(Cli::parse().command));
+    outcome.unwrap_or_else(|error| {
+        output::note(format_args!("berth: {error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
         Command::Up(up) => up.run(),
         Command::Down(down) => down.run().map(|()| ExitCode::SUCCESS),
         Command::Drain(drain) => drain.run(),
@@ -84,6 +96,7 @@ fn main() -> ExitCode {
         Command::Token(token) => token.run().map(|()| ExitCode::SUCCESS),
         Command::Join(join) => join.run().map(|()| ExitCode::SUCCESS),
         Command::Image(image) => image.run().map(|()| ExitCode::SUCCESS),
+        Command::Release(release) => release.run().map(|()| ExitCode::SUCCESS),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "berth", &mut script);
@@ -95,11 +108,7 @@ fn main() -> ExitCode {
         Command::Shim { folder } => {
             berth_runtime::run_shim(folder, &real_clock()).map(|()| ExitCode::SUCCESS).map_err(Into::into)
         }
-    };
-    outcome.unwrap_or_else(|error| {
-        output::note(format_args!("berth: {error:#}"));
-        ExitCode::FAILURE
-    })
+    }
 }
 
 #[expect(clippy::disallowed_methods, reason = "the binary owns the real clock")]

@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(25);
 const MAX_LISTED_PODS: usize = 20;
 
-/// Waits for what every script assumes: a default ServiceAccount, and nodes that take pods.
+/// Waits for what every script assumes: a default ServiceAccount, the ClusterVersion, and nodes that take pods.
 pub async fn await_basics(cluster: &Cluster) {
     let (store, deadline) = (cluster.registry.store(), Instant::now() + PATIENCE);
     let (_, mut changes) = store.feed();
@@ -31,7 +31,9 @@ pub async fn await_basics(cluster: &Cluster) {
     let mut awaited = cluster.node.iter().chain(&cluster.simulated).peekable();
     let mut is_there = || {
         while awaited.next_if(|name| store.get(&Key::node(*name)).is_some_and(|node| is_usable(&node))).is_some() {}
-        awaited.peek().is_none() && store.get(&Key::new(SERVICE_ACCOUNTS, "default", "default")).is_some()
+        awaited.peek().is_none()
+            && store.get(&Key::new(SERVICE_ACCOUNTS, "default", "default")).is_some()
+            && store.get(&berth_upgrade::version_key()).is_some_and(|it| it.content()["status"].is_object())
     };
     while !is_there() && timeout_at(deadline, changes.recv()).await.is_ok() {}
 }

@@ -48,11 +48,13 @@ pub struct Up {
     certificates: join::Certificates,
     #[command(flatten)]
     guards: crate::node::Guards,
+    #[command(flatten)]
+    upgrades: crate::release::Upgrades,
     /// Append a line of JSON to this file for each API request
     #[arg(long, value_name = "FILE")]
     audit_log: Option<PathBuf>,
     /// Run this against a throw-away cluster, clean up, and exit with its status
-    #[arg(last = true)]
+    #[arg(last = true, conflicts_with = "allow_upgrades")]
     command: Vec<OsString>,
 }
 
@@ -79,7 +81,8 @@ impl Up {
     async fn serve(&self, data: &DataDir) -> Result<ExitCode> {
         let mut interrupts = Interrupts::new(!self.command.is_empty())?;
         let default_listen = if self.command.is_empty() { "127.0.0.1:6443" } else { "127.0.0.1:0" };
-        let listen = self.listen.clone().unwrap_or_else(|| default_listen.into());
+        let executable = crate::release::Executable::new(data, self.upgrades)?;
+        let listen = executable.same_port(self.listen.clone().unwrap_or_else(|| default_listen.into()));
         let settings = cluster::Settings {
             listen,
             storage: self.storage.clone(),
@@ -94,6 +97,7 @@ impl Up {
         };
         let cluster = cluster::start(data, &settings).await?;
         note(format_args!("berth is serving at {}", cluster.url));
+        crate::release::attend(&executable, &cluster.registry, cluster.node.clone());
         tokio::select! {
             () = prepare(&cluster, self.manifests.as_deref()) => {}
             signal = interrupts.next() => return Ok(if self.command.is_empty() { ExitCode::SUCCESS } else { killed_by(signal.as_raw()) }),
@@ -102,7 +106,9 @@ impl Up {
             return run_command(program, arguments, data, interrupts).await;
         }
         say(format_args!("export KUBECONFIG={}", shell_quoted(&data.kubeconfig().to_string_lossy())));
-        cluster.candidacy.hold_until(interrupts.next()).await?;
+        if cluster.candidacy.hold_until(executable.is_due_before(interrupts.next())).await? {
+            return executable.restart(Some(&cluster.url));
+        }
         if cluster.node.is_some() {
             note("berth has stopped. Containers keep running until `berth down`.");
         }

@@ -92,7 +92,9 @@ impl<'a> Archive<'a> {
         let fetch = |descriptor: &Value| json(&self.by_digest(descriptor)?);
         let manifest = manifest::for_this_machine(fetch(entry)?, "save it for this platform", fetch)?;
         let layers = manifest["layers"].items().iter().map(|layer| self.by_digest(layer)).collect::<Result<_, _>>()?;
-        candidate(names, &self.by_digest(&manifest["config"])?, layers)
+        let mut candidate = candidate(names, &self.by_digest(&manifest["config"])?, layers)?;
+        candidate.image.manifest = Some(entry["digest"].text().into());
+        Ok(candidate)
     }
 
     fn by_path(&self, path: &str) -> Result<PathBuf, Error> {

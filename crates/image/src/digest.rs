@@ -8,6 +8,10 @@ pub fn of(bytes: &[u8]) -> String {
     spell(Sha256::new_with_prefix(bytes))
 }
 
+pub fn of_content(content: impl Read) -> io::Result<String> {
+    Hashing::new(content).finish()
+}
+
 pub fn hex(digest: &str) -> &str {
     digest.trim_start_matches("sha256:")
 }

@@ -46,7 +46,8 @@ pub fn unpack(file: &Path, expected: &str, layers: &Path, scratch: &Path) -> Res
 fn extract(content: impl Read, root: &Path) -> io::Result<()> {
     let mut archive = tar::Archive::new(content);
     archive.set_preserve_permissions(true);
-    archive.set_preserve_ownerships(true);
+    // Only root runs containers. A server without it still pulls releases.
+    archive.set_preserve_ownerships(rustix::process::geteuid().is_root());
     for entry in archive.entries()? {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();

@@ -9,6 +9,7 @@ mod digest;
 mod layer;
 mod manifest;
 mod own;
+mod pack;
 mod parents;
 mod pull;
 mod reference;
@@ -19,7 +20,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub use digest::of_content as digest_of;
 pub use own::OWN_IMAGE;
+pub use pack::{Packed, pack};
 pub use pull::{Login, logins_for};
 use reference::Reference;
 
@@ -50,6 +53,8 @@ pub struct Image {
     pub defaults: Defaults,
     /// If it was pulled, a name by digest that would pull it again.
     pub source: Option<String>,
+    /// If it came from an OCI archive, the digest of its manifest or index there.
+    pub manifest: Option<String>,
 }
 
 impl Image {
@@ -118,6 +123,16 @@ impl Images {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             image => Ok(Some(image?)),
         }
+    }
+
+    /// A whole image that was checked against this digest when it came, under any name. A name proves nothing, since
+    /// an import can give any.
+    pub fn find_by_digest(&self, digest: &str) -> io::Result<Option<Image>> {
+        let has_it = |image: &Image| {
+            let pulled = image.source.as_ref().and_then(|source| Some(source.split_once('@')?.1));
+            image.manifest.as_deref().or(pulled) == Some(digest)
+        };
+        Ok(self.list()?.into_iter().flatten().find(|image| has_it(image) && self.is_whole(image)))
     }
 
     /// Sorted by name.

@@ -50,7 +50,7 @@ impl Images {
             size_bytes: file.metadata()?.len(),
             layers: vec![layer],
             defaults,
-            source: None,
+            ..Image::default()
         })?)
     }
 }

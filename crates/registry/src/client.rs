@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use berth_api::{Client, Key, Object, Query, Revision, Status, Update, Write, Written};
+use berth_api::{Action, Client, JsonExt, Key, Object, Query, Revision, Status, Update, Write, Written};
 use berth_store::{Watch, WatchEvent};
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
@@ -17,7 +17,14 @@ impl Client for Registry {
     }
 
     async fn write(&self, write: Write) -> Result<Written, Status> {
-        self.submit(write, Options::default()).await
+        // What is applied may be in another version than the one that is stored.
+        let kind = match &write.action {
+            Action::Apply { object, .. } if write.subresource.is_empty() => {
+                self.kinds().by_kind(object["apiVersion"].text(), object["kind"].text()).cloned()
+            }
+            _ => None,
+        };
+        self.submit(write, Options { kind, ..Options::default() }).await
     }
 
     async fn revision(&self) -> Result<Revision, Status> {

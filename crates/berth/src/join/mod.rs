@@ -19,6 +19,7 @@ use crate::client::{Endpoint, Failover, Remote};
 use crate::data_dir::{DataDir, DataDirFlag};
 use crate::engine::Engine;
 use crate::output::{self, note};
+use crate::release::Executable;
 use crate::servers::holds_a_cluster;
 use crate::token::JoinToken;
 use crate::{node, up};
@@ -59,6 +60,8 @@ pub struct Join {
     engine: Engine,
     #[command(flatten)]
     guards: node::Guards,
+    #[command(flatten)]
+    upgrades: crate::release::Upgrades,
 }
 
 fn node_name(text: &str) -> Result<String, &'static str> {
@@ -88,18 +91,21 @@ impl Join {
         up::raise_file_limit();
         tokio::runtime::Runtime::new()?.block_on(async {
             let mut interrupts = up::Interrupts::new(false)?;
+            let executable = Executable::new(&data, self.upgrades)?;
             tokio::select! {
-                started = self.start(&data, token) => started?,
+                started = self.start(&data, token, &executable) => started?,
                 _ = interrupts.next() => return Ok(()),
             }
-            interrupts.next().await;
+            if executable.is_due_before(interrupts.next()).await {
+                return executable.restart(None);
+            }
             note("berth has stopped. Containers keep running until `berth down`.");
             Ok(())
         })
     }
 
     /// The node runs until the runtime ends.
-    async fn start(&self, data: &DataDir, token: Option<JoinToken>) -> Result<()> {
+    async fn start(&self, data: &DataDir, token: Option<JoinToken>, executable: &Arc<Executable>) -> Result<()> {
         let (name, mut membership) = self.settle(data, token.as_ref())?;
         let address = membership.address.or_else(|| address_towards(&membership.servers()));
         let listener = listen(address, membership.port.unwrap_or(node::AGENT_PORT)).await?;
@@ -129,6 +135,7 @@ impl Join {
         let journaled =
             Journaled::open(&data.path().join("journals"), client.clone()).context("cannot keep journals")?;
         let agent = node::start(data, Arc::new(journaled), settings).await?;
+        executable.show_pulse(client.clone(), berth_api::Key::node(name.as_str()));
         tokio::spawn(berth_server::serve_agent(agent, client, listener, tls));
         note(format_args!("berth is running the node {name}"));
         Ok(())
