@@ -85,11 +85,12 @@ async fn hold_trial(data: &DataDir, executables: &Executables, handover: &Handov
 async fn watch(child: &mut Child, executables: &Executables, trial: &Trial) -> Result<()> {
     let (mut pulse, mut first, mut latest) = (Vec::new(), None, Instant::now());
     loop {
-        if let Ok(status) = timeout(POLL, child.wait()).await {
-            let when = if first.is_some() { "soon after" } else { "before" };
+        let ending = timeout(POLL, child.wait()).await;
+        let seen = fs::read(executables.pulse_file()).unwrap_or_default();
+        if let Ok(status) = ending {
+            let when = if first.is_some() || !seen.is_empty() { "soon after" } else { "before" };
             bail!("it ended {when} it came up ({}); see berth's log", status?);
         }
-        let seen = fs::read(executables.pulse_file()).unwrap_or_default();
         if !seen.is_empty() && seen != pulse {
             (pulse, latest) = (seen, Instant::now());
             if latest.duration_since(*first.get_or_insert(latest)) >= trial.duration {

@@ -33,6 +33,7 @@ mod shipped_kinds;
 mod simulated;
 mod storage;
 mod support;
+mod upgrades;
 mod watch;
 mod wire;
 mod workload_kinds;

@@ -15,6 +15,7 @@ mod replay;
 mod stateful_set;
 mod taints;
 mod turmoil;
+mod upgrade;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
