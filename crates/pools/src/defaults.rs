@@ -8,7 +8,7 @@ use berth_view::{Context, Decider, Decision, Delta, View};
 use serde_json::json;
 use smol_str::SmolStr;
 
-use crate::pool::{Pool, is_rendered};
+use crate::pool::{Pool, is_a_pools};
 use crate::{API_VERSION, MASTER, MASTER_LABEL, Notes, ROLE_LABEL, WORKER};
 
 /// A config's pool may come just after it.
@@ -40,7 +40,7 @@ impl DefaultPools {
     fn warn_if_unselected(&mut self, key: &Key, context: &Context) -> Decision {
         let (mut decision, warned) = (Decision::default(), self.warned.remove(key));
         let mut pools = context.view.list(MACHINE_CONFIG_POOLS, "").map(|pool| Pool::of(pool));
-        let config = context.view.get(key).filter(|it| !is_rendered(it) && !pools.any(|pool| pool.takes(it)));
+        let config = context.view.get(key).filter(|it| !is_a_pools(it) && !pools.any(|pool| pool.takes(it)));
         let Some(config) = config else { return decision };
         let due = config.created.plus_seconds(PATIENCE_SECONDS);
         if context.now < due {

@@ -25,6 +25,7 @@ pub use notes::{Notes, State};
 pub use pool::pool_of;
 pub use pools::Pools;
 pub use pretend::Pretend;
+pub use rendering::is_rendered;
 pub use report::{Check, Duty, Finish, Report};
 
 pub const MASTER_LABEL: &str = "node-role.kubernetes.io/master";

@@ -47,7 +47,7 @@ impl Pool {
     }
 
     pub fn takes(&self, config: &Object) -> bool {
-        !is_rendered(config) && self.configs.as_ref().is_some_and(|selector| selector.matches(&config.labels))
+        !is_a_pools(config) && self.configs.as_ref().is_some_and(|selector| selector.matches(&config.labels))
     }
 
     /// Never 0: `paused` is the way to stop.
@@ -56,7 +56,7 @@ impl Pool {
     }
 }
 
-pub fn is_rendered(config: &Object) -> bool {
+pub fn is_a_pools(config: &Object) -> bool {
     config.controller().is_some_and(|owner| owner.kind == "MachineConfigPool")
 }
 

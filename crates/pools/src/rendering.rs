@@ -23,6 +23,12 @@ pub struct Rendering {
     outcome: Result<(SmolStr, Value), Vec<String>>,
 }
 
+/// Whether the pool's `spec.configuration` is what its MachineConfigs now render to. Until then its status is old.
+pub fn is_rendered(view: &View, pool: &Object) -> bool {
+    let pool = Pool::of(pool);
+    Rendering::refresh(None, &pool, view, Time::default()).is_in_force(&pool)
+}
+
 impl Rendering {
     /// Renders again only if the sources have changed.
     pub fn refresh(earlier: Option<Self>, pool: &Pool, view: &View, now: Time) -> Self {

@@ -129,9 +129,8 @@ impl Account<'_> {
         let has = |wanted: fn(&Standing) -> bool| self.count(|_, standing| wanted(standing)) > 0;
         let is_busy = has(|it| matches!(it, Standing::Draining | Standing::Applying));
         let is_blocked = self.count(|member, _| self.holds(member).iter().any(|(_, hold)| blocks(hold))) > 0;
-        let has_failure = has(|it| matches!(it, Standing::Failed { .. } | Standing::Refused { .. }));
-        let can_go_on =
-            has(|it| !matches!(it, Standing::Updated | Standing::NotAccepting | Standing::Contested { .. }));
+        let has_failure = self.count(|member, standing| standing.is_degraded() && member.stops(self.pool)) > 0;
+        let can_go_on = has(|it| !it.is_degraded() && !matches!(it, Standing::Updated | Standing::NotAccepting));
         match () {
             () if has_failure && self.is_rendered || !self.faults.is_empty() => ("Stopped", is_busy),
             () if !self.is_rendered => ("Rendering", !self.pool.is_paused),

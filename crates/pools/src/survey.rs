@@ -37,8 +37,10 @@ impl Member {
         self.node.taints.iter().any(|taint| taint.key == LEAVING_TAINT)
     }
 
+    /// A node that has had its turn cannot stop the others by asking for the config again and refusing it.
     pub fn stops(&self, pool: &Pool) -> bool {
-        self.notes.has_failed(&pool.target) || (self.notes.refuses(&pool.target) && !self.notes.has(&pool.target))
+        let (notes, target) = (&self.notes, &pool.target);
+        notes.has_failed(target) || (notes.refuses(target) && !notes.has(target) && notes.desired != *target)
     }
 
     fn zone(&self) -> &str {
@@ -128,7 +130,7 @@ impl Pools {
     /// Why no turn may begin in the pool, and when that ends by itself.
     fn halt(&self, pool: &Pool, roll: &Roll, now: Time) -> Option<(Standing, Option<Time>)> {
         let rendering = self.renderings.get(&pool.name);
-        let has_failure = roll.iter().any(|(_, it)| matches!(it, Standing::Failed { .. } | Standing::Refused { .. }));
+        let has_failure = roll.iter().any(|(member, standing)| standing.is_degraded() && member.stops(pool));
         if has_failure || rendering.is_some_and(|rendering| !rendering.faults().is_empty()) {
             return Some((Standing::Stopped, None));
         }
