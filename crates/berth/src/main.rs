@@ -26,6 +26,7 @@ mod simulated;
 mod token;
 mod up;
 mod usage;
+mod why;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -47,6 +48,7 @@ enum Command {
     Up(Box<up::Up>),
     Down(down::Down),
     Drain(drain::Drain),
+    Why(why::Why),
     Gather(capture::Gather),
     Backup(backup::Backup),
     Restore(backup::Restore),
@@ -90,6 +92,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Up(up) => up.run(),
         Command::Down(down) => down.run().map(|()| ExitCode::SUCCESS),
         Command::Drain(drain) => drain.run(),
+        Command::Why(why) => why.run(),
         Command::Gather(gather) => gather.run().map(|()| ExitCode::SUCCESS),
         Command::Backup(backup) => backup.run().map(|()| ExitCode::SUCCESS),
         Command::Restore(restore) => restore.run().map(|()| ExitCode::SUCCESS),

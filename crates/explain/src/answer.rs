@@ -108,7 +108,16 @@ impl Finding {
     /// A cause that lies in the object being examined.
     pub(crate) fn new(cause: Cause, reason: impl Into<String>) -> Self {
         let (chain, evidence, fixes) = Default::default();
-        Self { cause, verdict: Verdict::Broken, likely: false, reason: reason.into(), chain, evidence, fixes, log: None }
+        Self {
+            cause,
+            verdict: Verdict::Broken,
+            likely: false,
+            reason: reason.into(),
+            chain,
+            evidence,
+            fixes,
+            log: None,
+        }
     }
 
     /// A cause that lies in another object.

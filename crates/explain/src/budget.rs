@@ -16,7 +16,8 @@ impl Inquiry<'_> {
         if budget.allowed() > 0 {
             return Report::healthy(format!("allows {}", count(budget.allowed(), "eviction")));
         }
-        let covered = self.view.pods_matching(&subject.key.namespace, &selector).find(|_| budget.spec.selector.is_some());
+        let covered =
+            self.view.pods_matching(&subject.key.namespace, &selector).find(|_| budget.spec.selector.is_some());
         let Some(covered) = covered else {
             return match self.knows(PODS, &subject.key.namespace) {
                 true => Report::new("protects nothing", [self.nothing_selected(subject, &selector).warning()]),
@@ -30,9 +31,14 @@ impl Inquiry<'_> {
                 true => ("minAvailable", &budget.spec.min_available),
                 false => ("maxUnavailable", &budget.spec.max_unavailable),
             };
-            let mut finding = Finding::new(Cause::BudgetTooStrict, format!("{field} is {value}, which spares none of {}", count(expected, "pod")));
+            let mut finding = Finding::new(
+                Cause::BudgetTooStrict,
+                format!("{field} is {value}, which spares none of {}", count(expected, "pod")),
+            );
             let workload = self.refer(&self.workload_of(&covered.object).key);
-            if budget.spec.min_available.is_number() && [DEPLOYMENTS, STATEFUL_SETS].contains(&workload.resource.as_str()) {
+            if budget.spec.min_available.is_number()
+                && [DEPLOYMENTS, STATEFUL_SETS].contains(&workload.resource.as_str())
+            {
                 let command = format!("{} --replicas={}", workload.kubectl("scale"), needed.saturating_add(1));
                 finding = finding.fix_by("Run one pod more than the budget needs.", command);
             }
@@ -43,7 +49,8 @@ impl Inquiry<'_> {
             findings.extend(self.behind_selector(&subject.key.namespace, &selector));
         }
         if findings.is_empty() {
-            let failure = subject.when("DisruptionAllowed", "False").filter(|condition| condition["reason"] == "SyncFailed");
+            let failure =
+                subject.when("DisruptionAllowed", "False").filter(|condition| condition["reason"] == "SyncFailed");
             let warning = self.events.of(subject).warning().map(|event| event.line());
             let finding = match failure.is_some() || expected == 0 {
                 true => Finding::new(Cause::BudgetTooStrict, "it cannot tell how many pods there should be")
@@ -63,8 +70,13 @@ impl Inquiry<'_> {
         let release = self.refer(&key).merge(json!({"spec": {"unhealthyPodEvictionPolicy": "AlwaysAllow"}}));
         let sharpen = |finding: Finding| {
             let verdict = if finding.verdict == Verdict::Warning { Verdict::Broken } else { finding.verdict };
-            let finding = finding.verdict(verdict).citing([format!("the budget holds pod {} on the node", full_name(pod))]);
-            if is_unready { finding.fix_by("Let the budget release pods that are not ready.", release.clone()) } else { finding }
+            let finding =
+                finding.verdict(verdict).citing([format!("the budget holds pod {} on the node", full_name(pod))]);
+            if is_unready {
+                finding.fix_by("Let the budget release pods that are not ready.", release.clone())
+            } else {
+                finding
+            }
         };
         self.follow(&key).into_iter().map(sharpen).collect()
     }

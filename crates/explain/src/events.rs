@@ -60,7 +60,8 @@ impl<'a> Events<'a> {
             let Involved { kind, uid, .. } = &event.involved_object;
             kind == object.type_meta().1 && (uid.is_empty() || *uid == object.uid || *uid == object.key.name)
         };
-        let mut events: Vec<_> = by_name.get(&object.key.name).into_iter().flatten().filter(is_about).cloned().collect();
+        let mut events: Vec<_> =
+            by_name.get(&object.key.name).into_iter().flatten().filter(is_about).cloned().collect();
         events.sort_by_key(|event| std::cmp::Reverse(event.time));
         History(events)
     }

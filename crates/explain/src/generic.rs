@@ -10,15 +10,38 @@ use crate::{Cause, Finding, Verdict};
 
 /// How the types of conditions end, by what True means.
 const BAD_ENDINGS: [&str; 12] = [
-    "degraded", "failed", "failing", "failure", "stalled", "error", "errors", "denied", "invalid", "unhealthy",
-    "unavailable", "notready",
+    "degraded",
+    "failed",
+    "failing",
+    "failure",
+    "stalled",
+    "error",
+    "errors",
+    "denied",
+    "invalid",
+    "unhealthy",
+    "unavailable",
+    "notready",
 ];
 const GOOD_ENDINGS: [&str; 14] = [
-    "ready", "available", "healthy", "established", "accepted", "synced", "succeeded", "success", "reconciled",
-    "programmed", "resolvedrefs", "admitted", "valid", "allowed",
+    "ready",
+    "available",
+    "healthy",
+    "established",
+    "accepted",
+    "synced",
+    "succeeded",
+    "success",
+    "reconciled",
+    "programmed",
+    "resolvedrefs",
+    "admitted",
+    "valid",
+    "allowed",
 ];
 const BAD_PHASES: [&str; 7] = ["fail", "error", "degraded", "lost", "invalid", "unhealthy", "notready"];
-const BUSY_PHASES: [&str; 7] = ["pending", "creating", "provisioning", "progressing", "initializing", "installing", "waiting"];
+const BUSY_PHASES: [&str; 7] =
+    ["pending", "creating", "provisioning", "progressing", "initializing", "installing", "waiting"];
 /// How long a Warning counts for an object that shows no status.
 const WARNING_SECONDS: i64 = 600;
 
@@ -67,7 +90,8 @@ impl Inquiry<'_> {
             bad.retain(|condition| condition["status"] == "True");
         }
         bad.sort_by_key(|condition| (condition["status"] == "Unknown", condition["message"].text().is_empty()));
-        let mut phases = [&status["phase"], &status["state"], &status["health"]["status"]].into_iter().map(JsonExt::text);
+        let mut phases =
+            [&status["phase"], &status["state"], &status["health"]["status"]].into_iter().map(JsonExt::text);
         let phase = phases.find(|phase| mentions(phase, &BAD_PHASES) || mentions(phase, &BUSY_PHASES));
         let finding = match (bad.split_first(), phase) {
             (Some((first, others)), _) => Finding::new(Cause::ConditionFailing, words::condition(first))
@@ -82,7 +106,11 @@ impl Inquiry<'_> {
             (None, None) => return self.unobserved(subject),
         };
         let warning = self.events.of(subject).warning().map(|event| event.line());
-        Some(finding.citing(warning).fix_by("Its controller knows more; see what it recorded.", subject.reference.kubectl("describe")))
+        Some(
+            finding
+                .citing(warning)
+                .fix_by("Its controller knows more; see what it recorded.", subject.reference.kubectl("describe")),
+        )
     }
 
     /// The finding for an object whose controller has not seen its spec.
@@ -106,13 +134,20 @@ impl Inquiry<'_> {
         }
         let history = self.events.of(subject);
         if let Some(event) = history.warning().filter(|event| self.now < event.time.plus_seconds(WARNING_SECONDS)) {
-            return Report::new("has a recent warning", [Finding::new(Cause::WarningEvents, clip(&event.line())).warning()]);
+            return Report::new(
+                "has a recent warning",
+                [Finding::new(Cause::WarningEvents, clip(&event.line())).warning()],
+            );
         }
         let kind = self.view.kinds.by_resource(&subject.key.resource);
         let expects_status = kind.is_some_and(|kind| kind.custom.is_some() && kind.subresources.contains(&"status"));
         if expects_status && subject.status().entries().next().is_none() {
-            let finding = Finding::new(Cause::NoStatus, "no controller has written its status").verdict(Verdict::Unknown);
-            return Report::new("cannot be judged", [finding.fix("If it should have one, check that its operator runs.")]);
+            let finding =
+                Finding::new(Cause::NoStatus, "no controller has written its status").verdict(Verdict::Unknown);
+            return Report::new(
+                "cannot be judged",
+                [finding.fix("If it should have one, check that its operator runs.")],
+            );
         }
         Report::healthy("reports nothing wrong")
     }

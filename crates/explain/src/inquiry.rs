@@ -107,7 +107,8 @@ impl<'a> Inquiry<'a> {
         let mut findings = self.distinct(findings);
         if findings.len() > MAX_FINDINGS {
             let more = findings.split_off(MAX_FINDINGS).len();
-            self.unknowns.insert(format!("Only the gravest findings are shown; `berth why` alone lists the other {more}."));
+            self.unknowns
+                .insert(format!("Only the gravest findings are shown; `berth why` alone lists the other {more}."));
         }
         let object = subject.reference;
         let verdict = findings.first().map_or(Verdict::Healthy, |finding| finding.verdict);

@@ -22,7 +22,9 @@ impl Inquiry<'_> {
         if !subject.spec()["unschedulable"].flag() {
             let pods = self.view.pods_on(&subject.key.name).filter(|pod| !pod.is_finished()).count();
             let failure = self.config_failure(subject).map(|finding| Report::new("is not configured", [finding]));
-            return ailment.or(failure).unwrap_or_else(|| Report::healthy(format!("is ready, and has {}", count(pods, "pod"))));
+            return ailment
+                .or(failure)
+                .unwrap_or_else(|| Report::healthy(format!("is ready, and has {}", count(pods, "pod"))));
         }
         let mut findings = ailment.map(|report| report.findings).unwrap_or_default();
         let (blockers, remaining) = self.drain_blockers(&subject.key);
@@ -37,7 +39,11 @@ impl Inquiry<'_> {
                 0 => "it is cordoned, and drained".into(),
                 _ => format!("it is cordoned, and no budget holds its {}", count(remaining, "pod")),
             };
-            findings.push(Finding::new(Cause::NodeCordoned, reason).warning().fix_by("If its maintenance is over, uncordon it.", uncordon(&subject.key.name)));
+            findings.push(
+                Finding::new(Cause::NodeCordoned, reason)
+                    .warning()
+                    .fix_by("If its maintenance is over, uncordon it.", uncordon(&subject.key.name)),
+            );
         }
         Report::new(state, findings)
     }
@@ -45,10 +51,12 @@ impl Inquiry<'_> {
     /// What the node's conditions say is wrong with it.
     fn ailment(&mut self, subject: &Subject) -> Option<Report> {
         let (ready, name) = (subject.condition("Ready"), quoted(&subject.key.name));
-        let since = Time::of(&ready["lastTransitionTime"]).map(|time| format!(" for {}", self.age(time))).unwrap_or_default();
+        let since =
+            Time::of(&ready["lastTransitionTime"]).map(|time| format!(" for {}", self.age(time))).unwrap_or_default();
         let (state, finding) = match ready["status"].text() {
             "True" => {
-                let (condition, cure) = PRESSURES.iter().find_map(|(kind, cure)| Some((subject.when(kind, "True")?, *cure)))?;
+                let (condition, cure) =
+                    PRESSURES.iter().find_map(|(kind, cure)| Some((subject.when(kind, "True")?, *cure)))?;
                 ("turns pods away".into(), Finding::new(Cause::NodePressure, words::condition(condition)).fix(cure))
             }
             "False" => {
@@ -56,7 +64,8 @@ impl Inquiry<'_> {
                 (format!("has not been ready{since}"), finding.fix("Repair what its agent reports, on the machine."))
             }
             "" => {
-                let finding = Finding::new(Cause::NodeNotReady, "its agent has never reported").waiting_if(self.is_recent(subject.created));
+                let finding = Finding::new(Cause::NodeNotReady, "its agent has never reported")
+                    .waiting_if(self.is_recent(subject.created));
                 ("is not ready".into(), finding.fix("Start the agent on that machine."))
             }
             _ => {
@@ -90,7 +99,9 @@ impl Inquiry<'_> {
                     let finding = Finding::at(Cause::OverlappingBudgets, self.refer(pod), state);
                     findings.push(finding.fix("Narrow the budgets' spec.selector, or delete all but one."));
                 }
-                Hold::GracePeriod { .. } | Hold::Overdue { .. } | Hold::Finalizers { .. } => findings.extend(self.follow(pod)),
+                Hold::GracePeriod { .. } | Hold::Overdue { .. } | Hold::Finalizers { .. } => {
+                    findings.extend(self.follow(pod))
+                }
                 _ => {}
             }
         }
@@ -111,12 +122,17 @@ impl Inquiry<'_> {
     /// Runs a drain's decisions once, and drops their writes.
     fn holds(&self, node: &Key, consent: bool) -> Vec<(Key, Hold)> {
         let nodes = [node.name.clone()].into();
-        let mut drain = Drain::new(Options { nodes, force: consent, delete_emptydir_data: consent, ..Options::default() });
+        let mut drain =
+            Drain::new(Options { nodes, force: consent, delete_emptydir_data: consent, ..Options::default() });
         let pods = self.view.pods_on(&node.name).map(|pod| &pod.key);
         for object in [node].into_iter().chain(pods).filter_map(|key| self.view.get(key)) {
             let pod = Transition { before: None, after: self.view.pod(&object.key).cloned() };
             let after = self.view.node(&node.name).filter(|_| object.key == *node).cloned();
-            let delta = Delta { change: berth_api::Change::added(object.clone()), pod, node: Transition { before: None, after } };
+            let delta = Delta {
+                change: berth_api::Change::added(object.clone()),
+                pod,
+                node: Transition { before: None, after },
+            };
             drain.observe(self.view, &delta, &mut Vec::new());
         }
         let mut rng = fastrand::Rng::with_seed(0);

@@ -27,40 +27,67 @@ impl Inquiry<'_> {
     }
 
     pub fn interpret(&mut self, subject: &Subject, message: &str, wanted: i64) -> Vec<Finding> {
-        let said = message.split_once(" is forbidden: ").map_or(message.trim_start_matches("Error creating: "), |(_, why)| why);
+        let said = message
+            .split_once(" is forbidden: ")
+            .map_or(message.trim_start_matches("Error creating: "), |(_, why)| why);
         let field = |path: &str| self.field(subject, path);
         let finding = if let Some(name) = between(said, "exceeded quota: ", ",") {
             self.exceeded(subject, name, said, wanted)
-        } else if let Some((name, amounts)) = between(said, "failed quota: ", ":").zip(between(said, "must specify ", "\n")) {
+        } else if let Some((name, amounts)) =
+            between(said, "failed quota: ", ":").zip(between(said, "must specify ", "\n"))
+        {
             let quota = self.refer(&subject.key.sibling(RESOURCE_QUOTAS, name));
-            Finding::at(Cause::QuotaNeedsRequests, quota, format!("admits only pods that state {}", amounts.replace(" for: ", " for container ")))
-                .fix(format!("Set that in {}.", field("containers[*].resources")))
-                .fix("Give the namespace a LimitRange with defaults.")
+            Finding::at(
+                Cause::QuotaNeedsRequests,
+                quota,
+                format!("admits only pods that state {}", amounts.replace(" for: ", " for container ")),
+            )
+            .fix(format!("Set that in {}.", field("containers[*].resources")))
+            .fix("Give the namespace a LimitRange with defaults.")
         } else if let Some(name) = between(said, "serviceaccount \"", "\"").filter(|_| said.contains("not found")) {
             let key = subject.key.sibling(SERVICE_ACCOUNTS, name);
             let mut finding = self.missing(Cause::ServiceAccountMissing, &key, &field("serviceAccountName"));
             let command = format!("{} create serviceaccount {}", kubectl_in(&key.namespace), quoted(name));
-            finding.fixes.iter_mut().filter(|fix| fix.text.starts_with("Create")).for_each(|fix| fix.command = Some(command.clone()));
+            finding
+                .fixes
+                .iter_mut()
+                .filter(|fix| fix.text.starts_with("Create"))
+                .for_each(|fix| fix.command = Some(command.clone()));
             finding
         } else if let Some(name) = between(said, "no PriorityClass with name ", " ") {
-            self.missing(Cause::PriorityClassMissing, &Key::new(PRIORITY_CLASSES, "", name), &field("priorityClassName"))
+            self.missing(
+                Cause::PriorityClassMissing,
+                &Key::new(PRIORITY_CLASSES, "", name),
+                &field("priorityClassName"),
+            )
         } else if let Some(name) = between(said, "RuntimeClass \"", "\"").filter(|_| said.contains("not found")) {
             self.missing(Cause::RuntimeClassMissing, &Key::new(RUNTIME_CLASSES, "", name), &field("runtimeClassName"))
         } else if let Some(level) = between(said, "violates PodSecurity \"", "\"") {
-            let state = format!("enforces the security level {level}, which forbids {}", clip(between(said, "\": ", "\n").unwrap_or(said)));
+            let state = format!(
+                "enforces the security level {level}, which forbids {}",
+                clip(between(said, "\": ", "\n").unwrap_or(said))
+            );
             Finding::at(Cause::PodSecurityViolated, self.refer(&Key::namespace(subject.key.namespace.clone())), state)
                 .fix("Change those fields in the pod template.")
                 .fix("Lower the namespace's label pod-security.kubernetes.io/enforce.")
         } else if said.contains("security context constraint") {
-            Finding::new(Cause::PodSecurityViolated, "no security context constraint admits them")
-                .citing([said])
-                .fix(format!("Change {}, or let its service account use a constraint that allows it.", field("securityContext")))
+            Finding::new(Cause::PodSecurityViolated, "no security context constraint admits them").citing([said]).fix(
+                format!(
+                    "Change {}, or let its service account use a constraint that allows it.",
+                    field("securityContext")
+                ),
+            )
         } else if mentions(said, &["usage per container", "usage per pod", "ratio per "]) {
             let finding = match self.snapshot.list(LIMIT_RANGES, &subject.key.namespace) {
-                [range] => Finding::at(Cause::LimitRangeViolated, self.refer(&range.key), format!("refuses them: {}", clip(said))),
+                [range] => Finding::at(
+                    Cause::LimitRangeViolated,
+                    self.refer(&range.key),
+                    format!("refuses them: {}", clip(said)),
+                ),
                 _ => Finding::new(Cause::LimitRangeViolated, format!("a LimitRange refuses them: {}", clip(said))),
             };
-            finding.fix(format!("Bring {} within the range, or widen the LimitRange.", field("containers[*].resources")))
+            finding
+                .fix(format!("Bring {} within the range, or widen the LimitRange.", field("containers[*].resources")))
         } else if let Some(name) = between(said, "failed calling webhook \"", "\"") {
             return self.unavailable_webhook(name, said);
         } else if mentions(said, &["denied the request", "denied request"]) {
@@ -70,7 +97,8 @@ impl Inquiry<'_> {
                 .citing([said])
                 .fix("Change the pod template as the message asks, or exempt it from that rule.")
         } else {
-            Finding::new(Cause::CreateRefused, format!("the server answers: {}", clip(said))).fix("Correct what the message names.")
+            Finding::new(Cause::CreateRefused, format!("the server answers: {}", clip(said)))
+                .fix("Correct what the message names.")
         };
         vec![finding]
     }
@@ -79,11 +107,14 @@ impl Inquiry<'_> {
         let key = subject.key.sibling(RESOURCE_QUOTAS, name);
         let (reference, quota) = (self.refer(&key), self.view.get(&key).map(|it| it.content()).unwrap_or_default());
         let amounts = |label: &str| -> Vec<(&str, Quantity)> {
-            let pairs = between(said, label, ", ").unwrap_or_default().split(',').filter_map(|pair| pair.split_once('='));
+            let pairs =
+                between(said, label, ", ").unwrap_or_default().split(',').filter_map(|pair| pair.split_once('='));
             pairs.filter_map(|(name, amount)| Some((name, amount.trim().parse().ok()?))).collect()
         };
         let (mut clauses, mut enough, mut has_room) = (Vec::new(), Map::new(), true);
-        for (((resource, each), (_, used)), (_, hard)) in amounts("requested: ").into_iter().zip(amounts("used: ")).zip(amounts("limited: ")) {
+        for (((resource, each), (_, used)), (_, hard)) in
+            amounts("requested: ").into_iter().zip(amounts("used: ")).zip(amounts("limited: "))
+        {
             let used = Quantity::of(&quota["status"]["used"][resource]).unwrap_or(used);
             let hard = Quantity::of(&quota["spec"]["hard"][resource]).unwrap_or(hard);
             has_room &= used.plus(each).nanos() <= hard.nanos();
@@ -92,9 +123,13 @@ impl Inquiry<'_> {
             enough.insert(resource.into(), total.to_string().into());
         }
         if clauses.is_empty() {
-            return Finding::at(Cause::QuotaExceeded, reference, "is used up").citing([said]).fix("Raise its spec.hard.");
+            return Finding::at(Cause::QuotaExceeded, reference, "is used up")
+                .citing([said])
+                .fix("Raise its spec.hard.");
         } else if has_room {
-            return Finding::at(Cause::QuotaExceeded, reference, "was used up, and has room now").citing([said]).waiting_if(true);
+            return Finding::at(Cause::QuotaExceeded, reference, "was used up, and has room now")
+                .citing([said])
+                .waiting_if(true);
         }
         let raise = reference.merge(json!({"spec": {"hard": enough}}));
         Finding::at(Cause::QuotaExceeded, reference, format!("limits {}", clauses.join("; and ")))
@@ -104,7 +139,8 @@ impl Inquiry<'_> {
 
     fn unavailable_webhook(&mut self, name: &str, said: &str) -> Vec<Finding> {
         let view = self.view;
-        let configurations = [VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS].into_iter().flat_map(|resource| view.list(resource, ""));
+        let configurations =
+            [VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS].into_iter().flat_map(|resource| view.list(resource, ""));
         let mut named = configurations.filter_map(|object| {
             let hook = object.content()["webhooks"].items().iter().find(|hook| hook["name"] == name)?.clone();
             Some((&object.key, hook))
@@ -117,7 +153,8 @@ impl Inquiry<'_> {
         let (configuration, behind) = (self.refer(key), self.behind_webhook(&hook));
         let mut finding = match behind.into_iter().next() {
             Some(finding) => finding.under(configuration.clone(), &state),
-            None => Finding::at(Cause::WebhookUnavailable, configuration.clone(), state).fix("Bring the webhook's server back."),
+            None => Finding::at(Cause::WebhookUnavailable, configuration.clone(), state)
+                .fix("Bring the webhook's server back."),
         };
         finding = finding.citing([between(said, &format!("{name}\": "), "\n").unwrap_or(said)]);
         vec![finding.fix_by("If the webhook is no longer wanted, unregister it.", configuration.kubectl("delete"))]
@@ -125,12 +162,19 @@ impl Inquiry<'_> {
 
     fn behind_webhook(&mut self, hook: &Value) -> Vec<Finding> {
         let Some(service) = hook["clientConfig"].get("service") else { return Vec::new() };
-        self.backend(&Key::new(SERVICES, service["namespace"].text(), service["name"].text()), "the webhook's clientConfig.service")
+        self.backend(
+            &Key::new(SERVICES, service["namespace"].text(), service["name"].text()),
+            "the webhook's clientConfig.service",
+        )
     }
 
     pub fn webhooks(&mut self, subject: &Subject) -> Report {
-        let findings: Vec<_> = subject.value["webhooks"].items().iter().flat_map(|hook| self.behind_webhook(hook)).collect();
-        Report::new(if findings.is_empty() { "names no Service that is down" } else { "cannot call a webhook" }, findings)
+        let findings: Vec<_> =
+            subject.value["webhooks"].items().iter().flat_map(|hook| self.behind_webhook(hook)).collect();
+        Report::new(
+            if findings.is_empty() { "names no Service that is down" } else { "cannot call a webhook" },
+            findings,
+        )
     }
 
     pub fn quota(&mut self, subject: &Subject) -> Report {
@@ -138,7 +182,11 @@ impl Inquiry<'_> {
             let amounts = Quantity::of(&subject.status()["used"][name]).zip(Quantity::of(hard));
             amounts.is_some_and(|(used, hard)| used.nanos() >= hard.nanos() && used.nanos() > 0)
         };
-        let full: Vec<_> = subject.spec()["hard"].entries().filter(is_full).map(|(name, hard)| format!("{name} ({})", hard.text())).collect();
+        let full: Vec<_> = subject.spec()["hard"]
+            .entries()
+            .filter(is_full)
+            .map(|(name, hard)| format!("{name} ({})", hard.text()))
+            .collect();
         if full.is_empty() {
             return Report::healthy("is not used up");
         }

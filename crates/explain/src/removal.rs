@@ -14,7 +14,8 @@ const MAX_LEFTOVERS: usize = 200;
 
 impl Inquiry<'_> {
     pub fn deletion(&mut self, subject: &Subject) -> Report {
-        let mut findings: Vec<_> = (0..subject.finalizers.len()).flat_map(|index| self.finalizer(subject, index)).collect();
+        let mut findings: Vec<_> =
+            (0..subject.finalizers.len()).flat_map(|index| self.finalizer(subject, index)).collect();
         if findings.is_empty() {
             findings.push(Finding::new(Cause::InProgress, "nothing holds it").waiting_if(true));
         }
@@ -25,9 +26,9 @@ impl Inquiry<'_> {
     pub fn finalizer(&mut self, subject: &Subject, index: usize) -> Vec<Finding> {
         let (view, name) = (self.view, subject.finalizers[index].as_str());
         let behind = match name {
-            "foregroundDeletion" => {
-                self.blockers(view.dependents(&subject.uid).filter(|it| it.is_deleting()).map(|it| &it.key).take(MAX_LEFTOVERS))
-            }
+            "foregroundDeletion" => self.blockers(
+                view.dependents(&subject.uid).filter(|it| it.is_deleting()).map(|it| &it.key).take(MAX_LEFTOVERS),
+            ),
             "customresourcecleanup.apiextensions.k8s.io" => {
                 self.blockers(self.snapshot.all(&subject.key.name).iter().map(|it| &it.key).take(MAX_LEFTOVERS))
             }
@@ -43,7 +44,12 @@ impl Inquiry<'_> {
         let removal = json!([{"op": "test", "path": path, "value": name}, {"op": "remove", "path": path}]);
         let finding = Finding::new(Cause::Finalizer, format!("the finalizer {name} has not been removed"))
             .citing([format!("it was due to go {} ago", self.age(since))])
-            .citing(self.events.of(subject).latest(&["FailedDelete", "VolumeFailedDelete", "DeleteFailed"]).map(|it| it.line()))
+            .citing(
+                self.events
+                    .of(subject)
+                    .latest(&["FailedDelete", "VolumeFailedDelete", "DeleteFailed"])
+                    .map(|it| it.line()),
+            )
             .fix(format!("Check the controller that owns {name}: it has clean-up to do."))
             .fix_by("If that controller is gone for good, skip its clean-up.", subject.reference.amend(removal));
         vec![finding]
@@ -59,7 +65,10 @@ impl Inquiry<'_> {
                 let finding = Finding::at(Cause::ClaimInUse, user.clone(), "still uses it");
                 vec![match workload == user {
                     true => finding.fix_by("Delete the pod.", user.kubectl("delete")),
-                    false => finding.fix_by(format!("Delete the pod; {workload} will then need another claim."), user.kubectl("delete")),
+                    false => finding.fix_by(
+                        format!("Delete the pod; {workload} will then need another claim."),
+                        user.kubectl("delete"),
+                    ),
                 }]
             }
         };
@@ -67,12 +76,17 @@ impl Inquiry<'_> {
     }
 
     fn volume_user(&mut self, subject: &Subject) -> Vec<Finding> {
-        let Some(claim) = Volume::of(subject.object).claim().and_then(|key| self.view.get(&key)) else { return Vec::new() };
+        let Some(claim) = Volume::of(subject.object).claim().and_then(|key| self.view.get(&key)) else {
+            return Vec::new();
+        };
         if claim.is_deleting() {
             return self.follow(&claim.key);
         }
         let claim = self.refer(&claim.key);
-        vec![Finding::at(Cause::ClaimInUse, claim.clone(), "is still bound to it").fix_by("Delete the claim.", claim.kubectl("delete"))]
+        vec![
+            Finding::at(Cause::ClaimInUse, claim.clone(), "is still bound to it")
+                .fix_by("Delete the claim.", claim.kubectl("delete")),
+        ]
     }
 
     pub fn namespace(&mut self, subject: &Subject) -> Report {
@@ -90,7 +104,9 @@ impl Inquiry<'_> {
             let apis = self.blockers(view.list(API_SERVICES, "").map(|object| &object.key));
             findings.extend(apis.into_iter().map(|finding| {
                 let removal = finding.chain.first().map(|link| link.object.kubectl("delete"));
-                finding.citing([words::condition(failure)]).fix_by("If that API is gone for good, unregister it.", removal)
+                finding
+                    .citing([words::condition(failure)])
+                    .fix_by("If that API is gone for good, unregister it.", removal)
             }));
         }
         findings.extend((0..subject.finalizers.len()).flat_map(|index| self.finalizer(subject, index)));
@@ -102,14 +118,18 @@ impl Inquiry<'_> {
 
     /// What holds a namespace, going by its own record.
     fn unseen_content(&self, subject: &Subject) -> Finding {
-        let holding: Vec<_> = subject.status()["conditions"].items().iter().filter(|it| it["status"] == "True").collect();
-        let foreign: Vec<_> = subject.spec()["finalizers"].items().iter().map(JsonExt::text).filter(|it| *it != "kubernetes").collect();
+        let holding: Vec<_> =
+            subject.status()["conditions"].items().iter().filter(|it| it["status"] == "True").collect();
+        let foreign: Vec<_> =
+            subject.spec()["finalizers"].items().iter().map(JsonExt::text).filter(|it| *it != "kubernetes").collect();
         let finding = if subject.when("NamespaceFinalizersRemaining", "True").is_some() {
-            Finding::new(Cause::Finalizer, "objects in it have finalizers").fix("Check the controllers that own those finalizers.")
+            Finding::new(Cause::Finalizer, "objects in it have finalizers")
+                .fix("Check the controllers that own those finalizers.")
         } else if let Some(first) = holding.first() {
             Finding::new(Cause::ConditionFailing, words::condition(first)).fix("Remove what the condition names.")
         } else if !foreign.is_empty() {
-            Finding::new(Cause::Finalizer, format!("spec.finalizers has {}", list(foreign))).fix("Check the controller that owns it.")
+            Finding::new(Cause::Finalizer, format!("spec.finalizers has {}", list(foreign)))
+                .fix("Check the controller that owns it.")
         } else {
             self.silent_controller("its content is yet to be removed", subject.deletion.unwrap_or(self.now))
         };

@@ -20,37 +20,49 @@ impl<'a> Inquiry<'a> {
         let volume = claim.volume_name().map(|name| Key::new(PERSISTENT_VOLUMES, "", name));
         let Some(volume) = volume else { return self.unbound(subject, &claim) };
         if claim.phase() == "Lost" || self.lacks(&volume) {
-            let finding = Finding::at(Cause::VolumeMissing, self.refer(&volume), "does not exist, or belongs to another claim");
-            return Report::new("has no volume", [finding.fix("Create that volume, or delete the claim and make it again.")]);
+            let finding =
+                Finding::at(Cause::VolumeMissing, self.refer(&volume), "does not exist, or belongs to another claim");
+            return Report::new(
+                "has no volume",
+                [finding.fix("Create that volume, or delete the claim and make it again.")],
+            );
         }
         if claim.phase() == "Bound" {
             return self.bound(subject, &volume);
         }
         let finding = match self.view.get(&volume).and_then(|object| objection(&Volume::of(object), &claim)) {
-            Some(why) => Finding::at(Cause::NoMatchingVolume, self.refer(&volume), why).fix("Make the claim again, with another spec.volumeName."),
+            Some(why) => Finding::at(Cause::NoMatchingVolume, self.refer(&volume), why)
+                .fix("Make the claim again, with another spec.volumeName."),
             None => self.silent_controller("its volume suits it, and has not been bound yet", subject.created),
         };
         Report::new("is not bound", [finding])
     }
 
     fn bound(&mut self, subject: &Subject, volume: &Key) -> Report {
-        let (wanted, has) = (Claim::of(subject.object).bytes(), berth_api::Quantity::of(&subject.status()["capacity"]["storage"]));
+        let (wanted, has) =
+            (Claim::of(subject.object).bytes(), berth_api::Quantity::of(&subject.status()["capacity"]["storage"]));
         let Some(has) = has.filter(|has| has.units() < wanted) else {
             return Report::healthy(format!("is bound to the volume {}", volume.name));
         };
         let history = self.events.of(subject);
         let finding = match history.latest(&["VolumeResizeFailed"]) {
-            Some(event) => Finding::new(Cause::ResizeFailed, clip(&event.message)).fix("Correct what the message names."),
+            Some(event) => {
+                Finding::new(Cause::ResizeFailed, clip(&event.message)).fix("Correct what the message names.")
+            }
             None => Finding::new(Cause::InProgress, "its driver has yet to grow it"),
         };
         let conditions = subject.status()["conditions"].items().iter().map(words::condition);
-        Report::new(format!("has {has} of the {} that it asks for", amount("storage", wanted)), [finding.citing(conditions).warning()])
+        Report::new(
+            format!("has {has} of the {} that it asks for", amount("storage", wanted)),
+            [finding.citing(conditions).warning()],
+        )
     }
 
     fn unbound(&mut self, subject: &Subject, claim: &Claim) -> Report {
         let history = self.events.of(subject);
         let failure = history.latest(&["ProvisioningFailed"]);
-        let class_key = claim.class_name().filter(|name| !name.is_empty()).map(|name| Key::new(STORAGE_CLASSES, "", name));
+        let class_key =
+            claim.class_name().filter(|name| !name.is_empty()).map(|name| Key::new(STORAGE_CLASSES, "", name));
         let (class, candidates) = (Class::of(claim, self.view), self.volumes_for(claim));
         let has_offer = candidates.iter().any(|volume| objection(volume, claim).is_none());
         let waits_for_pod = class.as_ref().is_some_and(Class::waits_for_consumer) && claim.selected_node().is_none();
@@ -71,7 +83,9 @@ impl<'a> Inquiry<'a> {
             }
         } else if let Some(key) = class_key.as_ref().filter(|_| class.is_none() && candidates.is_empty()) {
             match self.lacks(key) || failure.is_some_and(|event| event.message.contains("not found")) {
-                true => self.missing(Cause::StorageClassMissing, key, "the claim's spec.storageClassName").citing(self.classes()),
+                true => self
+                    .missing(Cause::StorageClassMissing, key, "the claim's spec.storageClassName")
+                    .citing(self.classes()),
                 false => Self::not_captured("its class").citing(history.find(|_| true).map(|event| event.line())),
             }
         } else {
@@ -87,7 +101,11 @@ impl<'a> Inquiry<'a> {
         }
         let mut findings = self.among(users.iter().copied().filter(|pod| pod.node.is_none()));
         if let Some(pod) = users.iter().find(|pod| pod.node.is_some()).filter(|_| findings.is_empty()) {
-            let finding = Finding::at(Cause::NoMatchingVolume, self.refer(&pod.key), "bypassed the scheduler, which picks the volume's node");
+            let finding = Finding::at(
+                Cause::NoMatchingVolume,
+                self.refer(&pod.key),
+                "bypassed the scheduler, which picks the volume's node",
+            );
             findings.push(finding.fix(format!("Replace {} with a node selector.", self.field(pod, "nodeName"))));
         }
         Report::new("waits for its pod to be placed", findings)
@@ -100,7 +118,9 @@ impl<'a> Inquiry<'a> {
         Finding::new(Cause::ProvisionerSilent, format!("the provisioner {provisioner} has not answered"))
             .waiting_if(!is_unregistered && self.is_recent(subject.created))
             .citing(is_unregistered.then_some("no CSIDriver of that name is registered"))
-            .fix(format!("Install or repair {provisioner}, or make the claim again with another spec.storageClassName."))
+            .fix(format!(
+                "Install or repair {provisioner}, or make the claim again with another spec.storageClassName."
+            ))
     }
 
     fn no_volume(&mut self, claim: &Claim, candidates: &[Volume]) -> Finding {
@@ -108,17 +128,24 @@ impl<'a> Inquiry<'a> {
         if claim.class_name().is_none() && candidates.is_empty() {
             return Finding::new(Cause::StorageClassMissing, "it names no class, and none is the default")
                 .citing(self.classes())
-                .fix("Set spec.storageClassName, or mark a class with storageclass.kubernetes.io/is-default-class=true.");
+                .fix(
+                    "Set spec.storageClassName, or mark a class with storageclass.kubernetes.io/is-default-class=true.",
+                );
         }
         let is_seen = self.knows(PERSISTENT_VOLUMES, "");
         let modes = list(claim.spec()["accessModes"].items().iter().map(JsonExt::text));
         let needs = format!("{} and {modes}, in the class {class:?}", amount("storage", claim.bytes()));
-        let objections = candidates.iter().filter_map(|volume| Some(format!("volume {} {}", volume.key.name, objection(volume, claim)?)));
-        let mut finding = Finding::new(Cause::NoMatchingVolume, format!("no free volume offers {needs}, and nothing provisions one"))
-            .likely_if(!is_seen)
-            .citing(objections.take(MAX_VOLUMES_CITED))
-            .fix("Create such a PersistentVolume, or make the claim again to suit one that exists.");
-        if let Some(volume) = candidates.iter().find(|volume| volume.phase() == "Released" && volume.shortfall(claim).is_none()) {
+        let objections = candidates
+            .iter()
+            .filter_map(|volume| Some(format!("volume {} {}", volume.key.name, objection(volume, claim)?)));
+        let mut finding =
+            Finding::new(Cause::NoMatchingVolume, format!("no free volume offers {needs}, and nothing provisions one"))
+                .likely_if(!is_seen)
+                .citing(objections.take(MAX_VOLUMES_CITED))
+                .fix("Create such a PersistentVolume, or make the claim again to suit one that exists.");
+        if let Some(volume) =
+            candidates.iter().find(|volume| volume.phase() == "Released" && volume.shortfall(claim).is_none())
+        {
             let command = self.refer(&volume.key).merge(json!({"spec": {"claimRef": null}}));
             finding = finding.fix_by(format!("Offer {} again, with its old data.", volume.key.name), command);
         }
@@ -146,11 +173,14 @@ impl<'a> Inquiry<'a> {
     pub fn volume(&mut self, subject: &Subject) -> Report {
         let volume = Volume::of(subject.object);
         let claim = volume.claim().map(|key| full_name(&key)).unwrap_or_default();
-        let finding = Finding::new(Cause::VolumeReleased, format!("its claim {claim} is gone, and its policy is {}", volume.reclaim_policy()))
-            .citing([subject.status()["message"].text()])
-            .citing(self.events.of(subject).warning().map(|event| event.line()))
-            .fix_by("Offer it again, with its old data.", subject.reference.merge(json!({"spec": {"claimRef": null}})))
-            .fix("Delete it, and the storage behind it.");
+        let finding = Finding::new(
+            Cause::VolumeReleased,
+            format!("its claim {claim} is gone, and its policy is {}", volume.reclaim_policy()),
+        )
+        .citing([subject.status()["message"].text()])
+        .citing(self.events.of(subject).warning().map(|event| event.line()))
+        .fix_by("Offer it again, with its old data.", subject.reference.merge(json!({"spec": {"claimRef": null}})))
+        .fix("Delete it, and the storage behind it.");
         match volume.phase() {
             "Bound" => Report::healthy(format!("is bound to the claim {claim}")),
             "Released" => Report::new("cannot be claimed", [finding.warning()]),
@@ -162,9 +192,14 @@ impl<'a> Inquiry<'a> {
 
 /// Why the claim cannot have this volume.
 fn objection(volume: &Volume, claim: &Claim) -> Option<String> {
-    let selector = claim.spec().get("selector").and_then(|value| serde_json::from_value::<Selector>(value.clone()).ok());
+    let selector =
+        claim.spec().get("selector").and_then(|value| serde_json::from_value::<Selector>(value.clone()).ok());
     if let Some(holder) = volume.claim().filter(|_| !volume.is_kept_for(claim)) {
-        Some(format!("is {} for the claim {}", if volume.phase() == "Released" { "still kept" } else { "taken" }, full_name(&holder)))
+        Some(format!(
+            "is {} for the claim {}",
+            if volume.phase() == "Released" { "still kept" } else { "taken" },
+            full_name(&holder)
+        ))
     } else if let Some(fault) = volume.shortfall(claim) {
         let modes = list(volume.spec()["accessModes"].items().iter().map(JsonExt::text));
         Some(format!("has {} and {modes}: {fault}", amount("storage", volume.bytes)))

@@ -11,8 +11,19 @@ use crate::{Cause, Finding, Group, Problem, Survey};
 
 /// Numerous, and with nothing to say unless they are being deleted.
 const INERT: [&str; 13] = [
-    CONFIG_MAPS, SECRETS, LEASES, ENDPOINTS, ENDPOINT_SLICES, CONTROLLER_REVISIONS, SERVICE_ACCOUNTS, ROLES, ROLE_BINDINGS,
-    CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS, IP_ADDRESSES, NAMESPACES,
+    CONFIG_MAPS,
+    SECRETS,
+    LEASES,
+    ENDPOINTS,
+    ENDPOINT_SLICES,
+    CONTROLLER_REVISIONS,
+    SERVICE_ACCOUNTS,
+    ROLES,
+    ROLE_BINDINGS,
+    CLUSTER_ROLES,
+    CLUSTER_ROLE_BINDINGS,
+    IP_ADDRESSES,
+    NAMESPACES,
 ];
 
 impl Inquiry<'_> {
@@ -22,7 +33,8 @@ impl Inquiry<'_> {
         findings.extend(itself.map(|it| self.follow(&it.key)).unwrap_or_default());
         let mut by_root = BTreeMap::<(Cause, Key), (Finding, BTreeSet<_>)>::new();
         for finding in findings {
-            let (best, affected) = by_root.entry(self.root_of(&finding)).or_insert_with(|| (finding.clone(), BTreeSet::new()));
+            let (best, affected) =
+                by_root.entry(self.root_of(&finding)).or_insert_with(|| (finding.clone(), BTreeSet::new()));
             affected.extend(finding.chain.first().map(|link| link.object.clone()));
             if (finding.verdict, finding.chain.len()) > (best.verdict, best.chain.len()) {
                 *best = finding;
@@ -56,7 +68,8 @@ impl Inquiry<'_> {
                 findings.extend(self.follow(&object.key));
             }
         }
-        let pods = snapshot.all(PODS).iter().filter(|object| in_scope(object)).filter_map(|object| view.pod(&object.key));
+        let pods =
+            snapshot.all(PODS).iter().filter(|object| in_scope(object)).filter_map(|object| view.pod(&object.key));
         // A Job says whether its failed pods matter.
         let pods = pods.filter(|pod| pod.is_deleting() || pod.controller().is_none_or(|owner| owner.kind != "Job"));
         findings.extend(self.among(pods));

@@ -52,7 +52,8 @@ impl<'a> Inquiry<'a> {
     pub fn controller_of(&self, object: &Object) -> Option<&'a Arc<Object>> {
         let owner = object.controller()?;
         // Trying each workload is cheaper than finding the kind by its name.
-        let mut candidates = WORKLOADS.iter().filter_map(|resource| self.view.get(&object.key.sibling(resource, owner.name.clone())));
+        let mut candidates =
+            WORKLOADS.iter().filter_map(|resource| self.view.get(&object.key.sibling(resource, owner.name.clone())));
         candidates.find(|candidate| candidate.uid == owner.uid)
     }
 

@@ -113,7 +113,9 @@ impl Page {
         for (index, fix) in finding.fixes.iter().enumerate().take(if N == 1 { 1 } else { usize::MAX }) {
             let label = labels[index.min(N - 1)];
             self.wrap(label, &fix.text);
-            self.0.extend(fix.command.iter().map(|command| format!("{}$ {}", " ".repeat(label.len()), printable(command))));
+            self.0.extend(
+                fix.command.iter().map(|command| format!("{}$ {}", " ".repeat(label.len()), printable(command))),
+            );
         }
     }
 

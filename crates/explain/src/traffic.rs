@@ -27,9 +27,11 @@ impl Inquiry<'_> {
         if !self.knows(PODS, &subject.key.namespace) {
             return Report::new("cannot be judged", [Self::not_captured("its pods")]);
         }
-        let pods: Vec<_> = self.view.pods_matching(&subject.key.namespace, &selector).filter(|pod| pod.is_active()).collect();
+        let pods: Vec<_> =
+            self.view.pods_matching(&subject.key.namespace, &selector).filter(|pod| pod.is_active()).collect();
         let takes_unready = subject.spec()["publishNotReadyAddresses"].flag();
-        let serving: Vec<_> = pods.iter().copied().filter(|pod| pod.is_healthy() || (takes_unready && pod.node.is_some())).collect();
+        let serving: Vec<_> =
+            pods.iter().copied().filter(|pod| pod.is_healthy() || (takes_unready && pod.node.is_some())).collect();
         if serving.is_empty() {
             let mut findings = self.behind_selector(&subject.key.namespace, &selector);
             if findings.is_empty() {
@@ -50,7 +52,10 @@ impl Inquiry<'_> {
             self.unknowns.insert("Whether NetworkPolicies let a given client through is not checked.".into());
         }
         let unready = self.among(pods.iter().copied()).into_iter().filter(|finding| finding.verdict == Verdict::Broken);
-        Report::new(format!("has {} of {} ready", serving.len(), count(pods.len(), "endpoint")), unready.map(Finding::warning))
+        Report::new(
+            format!("has {} of {} ready", serving.len(), count(pods.len(), "endpoint")),
+            unready.map(Finding::warning),
+        )
     }
 
     /// What is wrong with the pods that a selector picks, by way of their workloads.
@@ -71,7 +76,10 @@ impl Inquiry<'_> {
             let command = format!("{} --replicas=1", workload.kubectl("scale"));
             return Finding::at(Cause::ScaledToZero, workload, "is scaled to zero").fix_by("Scale it up.", command);
         }
-        let finding = Finding::new(Cause::SelectorMatchesNothing, format!("no running pod in its namespace has {}", words::selector(selector)));
+        let finding = Finding::new(
+            Cause::SelectorMatchesNothing,
+            format!("no running pod in its namespace has {}", words::selector(selector)),
+        );
         // The pod that agrees on the most labels, and spells the others most alike.
         let likeness = |labels: &Labels| {
             let each = selector.0.iter().map(|rule| match (labels.get(&rule.key), rule.values.first()) {
@@ -82,21 +90,27 @@ impl Inquiry<'_> {
             each.sum::<usize>()
         };
         let pods = self.view.list(PODS, &subject.key.namespace).filter(|pod| !selector.matches(&pod.labels));
-        let Some(nearest) = pods.max_by_key(|pod| likeness(&pod.labels)).filter(|pod| likeness(&pod.labels) >= 60) else {
+        let Some(nearest) = pods.max_by_key(|pod| likeness(&pod.labels)).filter(|pod| likeness(&pod.labels) >= 60)
+        else {
             return finding.fix("Start the pods in this namespace, or change spec.selector.");
         };
         let differing = selector.0.iter().filter(|rule| !rule.accepts(nearest.labels.get(&rule.key)));
-        let theirs: serde_json::Map<_, _> = differing.map(|rule| (rule.key.to_string(), json!(nearest.labels.get(&rule.key)))).collect();
-        let shown = theirs.iter().map(|(key, value)| value.as_str().map_or(format!("no {key}"), |value| format!("{key}={value}")));
+        let theirs: serde_json::Map<_, _> =
+            differing.map(|rule| (rule.key.to_string(), json!(nearest.labels.get(&rule.key)))).collect();
+        let shown = theirs
+            .iter()
+            .map(|(key, value)| value.as_str().map_or(format!("no {key}"), |value| format!("{key}={value}")));
         let workload = self.refer(&self.workload_of(nearest).key);
         let evidence = format!("the nearest, {} {}, has {}", workload.kind, workload.name, list(shown));
-        let command = (subject.key.resource == SERVICES).then(|| subject.reference.merge(json!({"spec": {"selector": theirs}})));
+        let command =
+            (subject.key.resource == SERVICES).then(|| subject.reference.merge(json!({"spec": {"selector": theirs}})));
         finding.citing([evidence]).fix_by("If those are the pods meant, change spec.selector.", command)
     }
 
     fn service_without_selector(&mut self, subject: &Subject) -> Report {
         let (namespace, name) = (&subject.key.namespace, &subject.key.name);
-        let mut slices = self.view.list(ENDPOINT_SLICES, namespace).filter(|slice| slice.labels.get(SERVICE_LABEL) == Some(name));
+        let mut slices =
+            self.view.list(ENDPOINT_SLICES, namespace).filter(|slice| slice.labels.get(SERVICE_LABEL) == Some(name));
         let listed = self.view.get(&subject.key.sibling(ENDPOINTS, name.clone()));
         if slices.any(|slice| !slice.content()["endpoints"].items().is_empty())
             || listed.is_some_and(|endpoints| !endpoints.content()["subsets"].items().is_empty())
@@ -105,8 +119,12 @@ impl Inquiry<'_> {
         } else if !self.knows(ENDPOINT_SLICES, namespace) {
             return Report::new("cannot be judged", [Self::not_captured("its endpoints")]);
         }
-        let finding = Finding::new(Cause::NoEndpoints, "it has no selector, and no EndpointSlice lists an address for it");
-        Report::new("has no endpoints", [finding.fix(format!("Set spec.selector, or create an EndpointSlice labelled {SERVICE_LABEL}={name}."))])
+        let finding =
+            Finding::new(Cause::NoEndpoints, "it has no selector, and no EndpointSlice lists an address for it");
+        Report::new(
+            "has no endpoints",
+            [finding.fix(format!("Set spec.selector, or create an EndpointSlice labelled {SERVICE_LABEL}={name}."))],
+        )
     }
 
     pub fn endpoints(&mut self, subject: &Subject) -> Report {
@@ -125,7 +143,8 @@ impl Inquiry<'_> {
 
     pub fn ingress(&mut self, subject: &Subject) -> Report {
         let spec = subject.spec();
-        let paths = spec["rules"].items().iter().flat_map(|rule| rule["http"]["paths"].items()).map(|path| &path["backend"]);
+        let paths =
+            spec["rules"].items().iter().flat_map(|rule| rule["http"]["paths"].items()).map(|path| &path["backend"]);
         let mut findings = Vec::new();
         for backend in paths.chain([&spec["defaultBackend"]]).filter_map(|backend| backend.get("service")) {
             let key = subject.key.sibling(SERVICES, backend["name"].text());
@@ -134,17 +153,30 @@ impl Inquiry<'_> {
         }
         for name in spec["tls"].items().iter().filter_map(|tls| tls["secretName"].as_str()) {
             let key = subject.key.sibling(SECRETS, name);
-            findings.extend(self.lacks(&key).then(|| self.missing(Cause::SecretMissing, &key, "spec.tls[*].secretName")));
+            findings
+                .extend(self.lacks(&key).then(|| self.missing(Cause::SecretMissing, &key, "spec.tls[*].secretName")));
         }
         let has_address = !subject.status()["loadBalancer"]["ingress"].items().is_empty();
-        if let Some(key) = spec["ingressClassName"].as_str().map(|name| Key::new(INGRESS_CLASSES, "", name)).filter(|_| !has_address) {
-            findings.extend(self.lacks(&key).then(|| self.missing(Cause::IngressClassMissing, &key, "spec.ingressClassName")));
+        if let Some(key) =
+            spec["ingressClassName"].as_str().map(|name| Key::new(INGRESS_CLASSES, "", name)).filter(|_| !has_address)
+        {
+            findings.extend(
+                self.lacks(&key).then(|| self.missing(Cause::IngressClassMissing, &key, "spec.ingressClassName")),
+            );
         }
         if findings.is_empty() && !has_address {
-            let finding = Finding::new(Cause::LoadBalancerPending, "no ingress controller has reported on it").warning();
+            let finding =
+                Finding::new(Cause::LoadBalancerPending, "no ingress controller has reported on it").warning();
             return Report::new("has no address", [finding.fix("Check that a controller for its class runs.")]);
         }
-        Report::new(if findings.is_empty() { "has an address, and its Services are ready" } else { "cannot serve all its paths" }, findings)
+        Report::new(
+            if findings.is_empty() {
+                "has an address, and its Services are ready"
+            } else {
+                "cannot serve all its paths"
+            },
+            findings,
+        )
     }
 }
 
@@ -152,22 +184,35 @@ fn unknown_port(service: &Subject, wanted: &Value) -> Option<Finding> {
     let (ours, theirs) = if wanted["name"].is_string() { ("name", "name") } else { ("number", "port") };
     let ports = service.spec()["ports"].items();
     (!ports.is_empty() && ports.iter().all(|port| port[theirs] != wanted[ours])).then(|| {
-        Finding::at(Cause::TargetPortMismatch, service.reference.clone(), format!("has no port {}", wanted[ours]))
-            .fix(format!("Change the backend's service.port; the Service has {}.", list(ports.iter().map(|port| &port["port"]))))
+        Finding::at(Cause::TargetPortMismatch, service.reference.clone(), format!("has no port {}", wanted[ours])).fix(
+            format!(
+                "Change the backend's service.port; the Service has {}.",
+                list(ports.iter().map(|port| &port["port"]))
+            ),
+        )
     })
 }
 
 /// A name must be declared. A number need not be, so one that differs from all declared ports is only suspect.
 fn port_mismatch(service: &Subject, pods: &[&Arc<Pod>]) -> Option<Finding> {
     let mut workloads = BTreeSet::new();
-    let specs: Vec<_> = pods.iter().filter(|pod| workloads.insert(&pod.shape.workload)).map(|pod| pod.content()["spec"].take()).collect();
-    let containers = specs.iter().flat_map(|spec| spec["containers"].items().iter().chain(spec["initContainers"].items()));
+    let specs: Vec<_> = pods
+        .iter()
+        .filter(|pod| workloads.insert(&pod.shape.workload))
+        .map(|pod| pod.content()["spec"].take())
+        .collect();
+    let containers =
+        specs.iter().flat_map(|spec| spec["containers"].items().iter().chain(spec["initContainers"].items()));
     let declared: Vec<_> = containers.flat_map(|container| container["ports"].items()).collect();
     let target_of = |port: &Value| port.get("targetPort").unwrap_or(&port["port"]).clone();
-    let is_declared = |target: &Value| declared.iter().any(|port| port["name"] == *target || port["containerPort"] == *target);
+    let is_declared =
+        |target: &Value| declared.iter().any(|port| port["name"] == *target || port["containerPort"] == *target);
     let ports = service.spec()["ports"].items();
-    let is_suspect = !declared.is_empty() && service.spec()["clusterIP"] != "None" && !ports.iter().any(|port| is_declared(&target_of(port)));
-    let (index, target) = ports.iter().map(target_of).enumerate().find(|(_, it)| !is_declared(it) && (it.is_string() || is_suspect))?;
+    let is_suspect = !declared.is_empty()
+        && service.spec()["clusterIP"] != "None"
+        && !ports.iter().any(|port| is_declared(&target_of(port)));
+    let (index, target) =
+        ports.iter().map(target_of).enumerate().find(|(_, it)| !is_declared(it) && (it.is_string() || is_suspect))?;
     let shown = declared.iter().map(|port| match port["name"].as_str() {
         Some(name) => format!("{} ({name})", port["containerPort"]),
         None => port["containerPort"].to_string(),
@@ -175,6 +220,7 @@ fn port_mismatch(service: &Subject, pods: &[&Arc<Pod>]) -> Option<Finding> {
     let reason = format!("its targetPort is {target}, and they have {}", list(shown.collect::<BTreeSet<_>>()));
     let patch = |port: &&Value| json!([{"op": "add", "path": format!("/spec/ports/{index}/targetPort"), "value": port["containerPort"]}]);
     let command = declared.first().filter(|_| declared.len() == 1).map(|port| service.reference.amend(patch(port)));
-    let finding = Finding::new(Cause::TargetPortMismatch, reason).fix_by(format!("Change spec.ports[{index}].targetPort."), command);
+    let finding = Finding::new(Cause::TargetPortMismatch, reason)
+        .fix_by(format!("Change spec.ports[{index}].targetPort."), command);
     Some(if target.is_string() { finding } else { finding.likely_if(true).warning() })
 }

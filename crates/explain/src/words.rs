@@ -65,7 +65,11 @@ pub fn amount(resource: &str, amount: i64) -> String {
 }
 
 pub fn selector(selector: &Selector) -> String {
-    if selector.0.is_empty() { "any labels".into() } else { selector.0.iter().map(requirement).collect::<Vec<_>>().join(",") }
+    if selector.0.is_empty() {
+        "any labels".into()
+    } else {
+        selector.0.iter().map(requirement).collect::<Vec<_>>().join(",")
+    }
 }
 
 pub fn requirement(Requirement { key, operator, values }: &Requirement) -> String {

@@ -16,13 +16,21 @@ fn note<'s>(node: &'s Subject, name: &str) -> &'s str {
 impl Inquiry<'_> {
     pub fn pool(&mut self, subject: &Subject) -> Report {
         let status = subject.status();
-        let state = format!("has {} of {} updated", status["updatedMachineCount"].int(), count(status["machineCount"].int(), "node"));
+        let state = format!(
+            "has {} of {} updated",
+            status["updatedMachineCount"].int(),
+            count(status["machineCount"].int(), "node")
+        );
         if let Some(failure) = subject.when("RenderDegraded", "True") {
             let finding = Finding::new(Cause::ConfigInvalid, clip(failure["message"].text()));
-            return Report::new("cannot render its configuration", [finding.fix("Correct or delete the MachineConfig that it names.")]);
+            return Report::new(
+                "cannot render its configuration",
+                [finding.fix("Correct or delete the MachineConfig that it names.")],
+            );
         }
         let degraded = subject.when("NodeDegraded", "True").or(subject.when("Degraded", "True"));
-        let is_behind = subject.when("Updated", "False").is_some() || status["updatedMachineCount"].int() < status["machineCount"].int();
+        let is_behind = subject.when("Updated", "False").is_some()
+            || status["updatedMachineCount"].int() < status["machineCount"].int();
         if !is_behind && degraded.is_none() {
             return Report::healthy(state);
         }
@@ -33,11 +41,18 @@ impl Inquiry<'_> {
         }
         findings.extend(self.held_nodes(subject));
         if findings.is_empty() {
-            let waits = status["waiting"].items().iter().take(3).map(|it| format!("node {}: {}", it["node"].text(), it["message"].text()));
+            let waits = status["waiting"]
+                .items()
+                .iter()
+                .take(3)
+                .map(|it| format!("node {}: {}", it["node"].text(), it["message"].text()));
             let updating = subject.when("Updating", "True");
             let finding = match degraded {
-                Some(failure) => Finding::new(Cause::ConfigFailed, words::condition(failure)).fix("Correct or delete the MachineConfig that was last changed."),
-                None if updating.is_some() => Finding::new(Cause::InProgress, "its nodes are taking their turns").waiting_if(true),
+                Some(failure) => Finding::new(Cause::ConfigFailed, words::condition(failure))
+                    .fix("Correct or delete the MachineConfig that was last changed."),
+                None if updating.is_some() => {
+                    Finding::new(Cause::InProgress, "its nodes are taking their turns").waiting_if(true)
+                }
                 None => Finding::new(Cause::UpdateHeld, words::condition(subject.condition("Updated"))).warning(),
             };
             findings.push(finding.citing(waits));
@@ -58,12 +73,15 @@ impl Inquiry<'_> {
             if desired.starts_with("rendered-") && !desired.starts_with(&own_prefix) {
                 continue;
             }
-            let is_updating = desired != note(&node, "currentConfig") || !node.annotation("pool.berth.dev/turn").is_empty();
-            let (held, mild): (Vec<_>, Vec<_>) = self.follow(&Key::node(node.key.name.clone())).into_iter().partition(Finding::holds_up);
+            let is_updating =
+                desired != note(&node, "currentConfig") || !node.annotation("pool.berth.dev/turn").is_empty();
+            let (held, mild): (Vec<_>, Vec<_>) =
+                self.follow(&Key::node(node.key.name.clone())).into_iter().partition(Finding::holds_up);
             findings.extend(held.into_iter().filter(|it| it.cause != Cause::NodePressure));
             idle_cordons.extend(mild.into_iter().filter(|it| it.cause == Cause::NodeCordoned && !is_updating));
         }
-        let allowed = pool.spec()["maxUnavailable"].scaled(pool.status()["machineCount"].int(), false).unwrap_or(1).max(1);
+        let allowed =
+            pool.spec()["maxUnavailable"].scaled(pool.status()["machineCount"].int(), false).unwrap_or(1).max(1);
         if idle_cordons.len() as i64 >= allowed {
             let evidence = format!("a cordoned node counts against the pool's maxUnavailable of {allowed}");
             findings.extend(idle_cordons.into_iter().map(|it| it.verdict(crate::Verdict::Broken).citing([&evidence])));
@@ -73,7 +91,9 @@ impl Inquiry<'_> {
 
     pub fn config_failure(&self, node: &Subject) -> Option<Finding> {
         let (cause, said) = match node.annotation("config.berth.dev/refusal") {
-            "" if ["Degraded", "Unreconcilable"].contains(&note(node, "state")) => (Cause::ConfigFailed, note(node, "reason")),
+            "" if ["Degraded", "Unreconcilable"].contains(&note(node, "state")) => {
+                (Cause::ConfigFailed, note(node, "reason"))
+            }
             "" => return None,
             refusal => (Cause::ConfigInvalid, refusal),
         };

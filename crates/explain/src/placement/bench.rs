@@ -36,7 +36,8 @@ impl Bench {
 
     /// The pod must have a name that no placed pod has. The scheduler forgets it again.
     pub fn try_pod(&mut self, pod: &Value, now: berth_api::Time) -> Trial {
-        let mut pod = serde_json::json!({"apiVersion": "v1", "kind": "Pod", "metadata": pod["metadata"], "spec": pod["spec"]});
+        let mut pod =
+            serde_json::json!({"apiVersion": "v1", "kind": "Pod", "metadata": pod["metadata"], "spec": pod["spec"]});
         pod["spec"].set("schedulerName", "default-scheduler");
         pod["spec"].set("preemptionPolicy", "Never");
         pod["spec"].unset("nodeName");

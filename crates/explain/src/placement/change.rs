@@ -12,7 +12,12 @@ const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 #[derive(Clone, PartialEq)]
 pub enum Change {
     /// With each container's new request.
-    Lower { resource: SmolStr, from: i64, to: i64, containers: Vec<(String, String)> },
+    Lower {
+        resource: SmolStr,
+        from: i64,
+        to: i64,
+        containers: Vec<(String, String)>,
+    },
     Tolerate(Taint),
     /// The node loses a taint that stands for its state. For the scheduler, that is the same as tolerating it.
     Mend(Taint),
@@ -28,7 +33,8 @@ pub enum Change {
 impl Change {
     /// Shrinks all containers in proportion.
     pub fn lower(spec: &Value, resource: &SmolStr, from: i64, to: i64) -> Self {
-        let count = |value: &Value| Quantity::of(value).map(|it| if resource == "cpu" { it.millis() } else { it.units() });
+        let count =
+            |value: &Value| Quantity::of(value).map(|it| if resource == "cpu" { it.millis() } else { it.units() });
         let overhead = count(&spec["overhead"][resource.as_str()]).unwrap_or(0);
         let share = |container: &Value| {
             let own = i128::from(count(&container["resources"]["requests"][resource.as_str()])?);
@@ -40,7 +46,11 @@ impl Change {
     }
 
     pub fn for_taint(taint: &Taint) -> Self {
-        if taint.key.starts_with("node.kubernetes.io/") { Self::Mend(taint.clone()) } else { Self::Tolerate(taint.clone()) }
+        if taint.key.starts_with("node.kubernetes.io/") {
+            Self::Mend(taint.clone())
+        } else {
+            Self::Tolerate(taint.clone())
+        }
     }
 
     pub fn uncordon() -> Self {
@@ -52,7 +62,8 @@ impl Change {
             Self::Lower { resource, containers, .. } => {
                 for (name, amount) in containers {
                     for list in ["initContainers", "containers"] {
-                        let named = spec.items_in(list).iter_mut().filter(|container| container["name"] == name.as_str());
+                        let named =
+                            spec.items_in(list).iter_mut().filter(|container| container["name"] == name.as_str());
                         named.for_each(|container| set_request(container, resource, amount));
                     }
                     // The pod's own resources have no name.
@@ -92,7 +103,9 @@ impl Change {
             }
             Self::Tolerate(taint) => format!("tolerate the taint {taint}"),
             Self::Mend(taint) if taint.key == taint_key::UNSCHEDULABLE => format!("uncordon node {node}"),
-            Self::Mend(taint) => format!("repair node {node} ({})", taint.key.trim_start_matches("node.kubernetes.io/")),
+            Self::Mend(taint) => {
+                format!("repair node {node} ({})", taint.key.trim_start_matches("node.kubernetes.io/"))
+            }
             Self::Unselect(keys) => format!("stop selecting nodes by {}", list(keys)),
             Self::DropHostPort(port) => format!("drop hostPort {port}"),
             Self::HonourTaints(key) => format!("set nodeTaintsPolicy to Honor in its spread over {key}"),
@@ -132,7 +145,12 @@ fn unselect(spec: &mut Value, keys: &[SmolStr]) {
     let terms = affinity.get_mut(REQUIRED).map(|required| required.items_in("nodeSelectorTerms")).unwrap_or_default();
     for term in terms.iter_mut() {
         for list in ["matchExpressions", "matchFields"] {
-            let kept: Vec<_> = term[list].items().iter().filter(|rule| keys.iter().all(|key| rule["key"] != key.as_str())).cloned().collect();
+            let kept: Vec<_> = term[list]
+                .items()
+                .iter()
+                .filter(|rule| keys.iter().all(|key| rule["key"] != key.as_str()))
+                .cloned()
+                .collect();
             term.set(list, Some(kept).filter(|kept| !kept.is_empty()));
         }
     }

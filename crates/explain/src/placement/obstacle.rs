@@ -51,7 +51,10 @@ impl Inquiry<'_> {
             let node = self.view.node(name)?;
             let excluded = volumes.iter().find(|it| !it.reaches(name, &node.labels) || !it.is_in_zone_of(&node.labels));
             let excluded = excluded.map(|volume| Rejection::VolumeAffinity(volume.key.name.clone()));
-            Some((name.clone(), if pod.shape.selects(node) { excluded.unwrap_or(own.clone()) } else { Rejection::NodeSelector }))
+            Some((
+                name.clone(),
+                if pod.shape.selects(node) { excluded.unwrap_or(own.clone()) } else { Rejection::NodeSelector },
+            ))
         };
         let reasons: Vec<_> = rejections.0.iter().filter_map(reason_on).collect();
         let mut by_reason = BTreeMap::<&Rejection, Vec<&SmolStr>>::new();
@@ -74,19 +77,29 @@ impl Inquiry<'_> {
                 break;
             }
             let node = if index == 0 { nearest.clone() } else { self.nearest(pod, value, crowd, rejections) };
-            let remedy = self.remedy(pod, value, &node, rejections).filter(|remedy| index == 0 || remedy.changes.len() == 1);
+            let remedy =
+                self.remedy(pod, value, &node, rejections).filter(|remedy| index == 0 || remedy.changes.len() == 1);
             fixes.extend(remedy.map(|remedy| self.as_fix(pod, &remedy)).filter(|fix| !fixes.contains(fix)));
         }
         finding.fixes.retain(|own| fixes.iter().all(|fix| own.command.is_none() || fix.command != own.command));
         finding.fixes.splice(..0, fixes);
-        let lines = crowds.iter().take(MAX_REASONS_SHOWN).map(|crowd| format!("{}: {}", name_nodes(&crowd.nodes), objection(crowd.rejection)));
-        let more = crowds.get(MAX_REASONS_SHOWN..).map(|rest| rest.iter().map(|crowd| crowd.nodes.len()).sum::<usize>());
-        finding.citing(lines).citing(more.filter(|more| *more > 0).map(|more| format!("{}: other reasons", count(more, "node"))))
+        let lines = crowds
+            .iter()
+            .take(MAX_REASONS_SHOWN)
+            .map(|crowd| format!("{}: {}", name_nodes(&crowd.nodes), objection(crowd.rejection)));
+        let more =
+            crowds.get(MAX_REASONS_SHOWN..).map(|rest| rest.iter().map(|crowd| crowd.nodes.len()).sum::<usize>());
+        finding
+            .citing(lines)
+            .citing(more.filter(|more| *more > 0).map(|more| format!("{}: other reasons", count(more, "node"))))
     }
 
     fn bound_volumes(&self, pod: &Pod) -> Vec<Volume> {
         let claims = pod.shape.claims(&pod.key).filter_map(|(key, _)| self.view.get(&key)).map(Claim::of);
-        claims.filter_map(|claim| self.view.get(&Key::new(PERSISTENT_VOLUMES, "", claim.volume_name()?))).map(Volume::of).collect()
+        claims
+            .filter_map(|claim| self.view.get(&Key::new(PERSISTENT_VOLUMES, "", claim.volume_name()?)))
+            .map(Volume::of)
+            .collect()
     }
 
     /// The node of a crowd that asks the least change of the pod.
@@ -111,38 +124,71 @@ impl Inquiry<'_> {
                 let unmet = view.node(node).map(|node| unmet_rules(spec, node)).unwrap_or_default();
                 near_labels(view, &unmet).fix("Label a node to match, or add one.")
             }
-            Rejection::Cordoned => Finding::at(Cause::NodeCordoned, self.refer(&Key::node(node.clone())), "is cordoned")
-                .fix_by("Uncordon it.", uncordon(node)),
+            Rejection::Cordoned => {
+                Finding::at(Cause::NodeCordoned, self.refer(&Key::node(node.clone())), "is cordoned")
+                    .fix_by("Uncordon it.", uncordon(node))
+            }
             Rejection::Taint(taint) => match self.node_ailment(node).filter(|_| closeness(crowd.rejection) == 4) {
                 Some(ailment) => ailment,
                 None => Finding::new(Cause::UntoleratedTaint, format!("it does not tolerate the taint {taint}"))
-                    .fix_by("Remove the taint.", format!("kubectl taint node {} {}", words::quoted(node), words::quoted(format!("{}-", taint.key)))),
+                    .fix_by(
+                        "Remove the taint.",
+                        format!(
+                            "kubectl taint node {} {}",
+                            words::quoted(node),
+                            words::quoted(format!("{}-", taint.key))
+                        ),
+                    ),
             },
             Rejection::HostPort(port) => {
-                let holder = view.pods_on(node).find(|it| !it.is_finished() && it.shape.host_ports.iter().any(|held| held.port == *port));
-                Finding::new(Cause::HostPortTaken, format!("host port {port} is taken on every node that would suit it"))
-                    .citing(holder.map(|holder| format!("on node {node}, pod {} has it", full_name(&holder.key))))
-                    .fix("Remove the pod that has the port, or add a node.")
+                let holder = view
+                    .pods_on(node)
+                    .find(|it| !it.is_finished() && it.shape.host_ports.iter().any(|held| held.port == *port));
+                Finding::new(
+                    Cause::HostPortTaken,
+                    format!("host port {port} is taken on every node that would suit it"),
+                )
+                .citing(holder.map(|holder| format!("on node {node}, pod {} has it", full_name(&holder.key))))
+                .fix("Remove the pod that has the port, or add a node.")
             }
-            Rejection::MissingTopologyLabel(key) => {
-                Finding::new(Cause::TopologyLabelMissing, format!("it must spread over {key}, a label that its nodes lack"))
-                    .fix(format!("Label the nodes with {key}, or correct {}.", self.field(pod, "topologySpreadConstraints[*].topologyKey")))
-            }
-            Rejection::Spread(key) => Finding::new(Cause::TopologySpread, format!("it must spread over {key}, and no emptier one can take it"))
-                .citing(self.spread_counts(pod, key))
-                .fix("Make room for it where there are fewest."),
+            Rejection::MissingTopologyLabel(key) => Finding::new(
+                Cause::TopologyLabelMissing,
+                format!("it must spread over {key}, a label that its nodes lack"),
+            )
+            .fix(format!(
+                "Label the nodes with {key}, or correct {}.",
+                self.field(pod, "topologySpreadConstraints[*].topologyKey")
+            )),
+            Rejection::Spread(key) => Finding::new(
+                Cause::TopologySpread,
+                format!("it must spread over {key}, and no emptier one can take it"),
+            )
+            .citing(self.spread_counts(pod, key))
+            .fix("Make room for it where there are fewest."),
             Rejection::PodAffinity => self.unmet_affinity(pod, &spec["affinity"]["podAffinity"][REQUIRED][0]),
             Rejection::PodAntiAffinity => {
                 let term = &spec["affinity"]["podAntiAffinity"][REQUIRED][0];
-                let reason = format!("it may not share a {} with pods that have {}, and each has one", term["topologyKey"].as_str().unwrap_or("node"), selector_of(term).1);
-                Finding::new(Cause::PodAntiAffinity, reason).fix("Add a node where there is none, or run fewer replicas.")
+                let reason = format!(
+                    "it may not share a {} with pods that have {}, and each has one",
+                    term["topologyKey"].as_str().unwrap_or("node"),
+                    selector_of(term).1
+                );
+                Finding::new(Cause::PodAntiAffinity, reason)
+                    .fix("Add a node where there is none, or run fewer replicas.")
             }
             Rejection::OthersAntiAffinity => {
-                let labels = |name: &SmolStr| view.get(&Key::namespace(name.clone())).map(|it| it.labels.clone()).unwrap_or_default();
-                let placed = self.snapshot.all(berth_api::resource::PODS).iter().filter_map(|object| view.pod(&object.key));
+                let labels = |name: &SmolStr| {
+                    view.get(&Key::namespace(name.clone())).map(|it| it.labels.clone()).unwrap_or_default()
+                };
+                let placed =
+                    self.snapshot.all(berth_api::resource::PODS).iter().filter_map(|object| view.pod(&object.key));
                 let mut placed = placed.filter(|other| other.node.is_some() && !other.is_finished());
-                let finding = match placed.find(|other| other.shape.anti_affinity.required.iter().any(|term| term.matches(&pod.shape, labels))) {
-                    Some(other) => Finding::at(Cause::PodAntiAffinity, self.refer(&other.key), "has an anti-affinity against it"),
+                let finding = match placed.find(|other| {
+                    other.shape.anti_affinity.required.iter().any(|term| term.matches(&pod.shape, labels))
+                }) {
+                    Some(other) => {
+                        Finding::at(Cause::PodAntiAffinity, self.refer(&other.key), "has an anti-affinity against it")
+                    }
                     None => Finding::new(Cause::PodAntiAffinity, "other pods have an anti-affinity against it"),
                 };
                 finding.fix("Relax that anti-affinity, change this pod's labels, or add a node.")
@@ -150,65 +196,104 @@ impl Inquiry<'_> {
             Rejection::ClaimInUse(name) => {
                 let claim = pod.key.sibling(berth_api::resource::PERSISTENT_VOLUME_CLAIMS, name.clone());
                 let holder = list(self.users_of(&claim).iter().filter(|it| it.node.is_some()).map(|it| &it.key.name));
-                Finding::at(Cause::ClaimInUse, self.refer(&claim), format!("is ReadWriteOncePod, and pod {holder} has it"))
-                    .fix("Remove that pod first, or give each pod a claim of its own.")
+                Finding::at(
+                    Cause::ClaimInUse,
+                    self.refer(&claim),
+                    format!("is ReadWriteOncePod, and pod {holder} has it"),
+                )
+                .fix("Remove that pod first, or give each pod a claim of its own.")
             }
             Rejection::VolumeAffinity(name) | Rejection::VolumeZone(name) => self.far_volume(pod, name),
             Rejection::NoVolume(name) => {
                 let claim = pod.key.sibling(berth_api::resource::PERSISTENT_VOLUME_CLAIMS, name.clone());
-                Finding::at(Cause::NoMatchingVolume, self.refer(&claim), "can get no volume on the nodes that suit the pod")
-                    .fix("Create a volume on one of them, or widen the class's allowedTopologies.")
+                Finding::at(
+                    Cause::NoMatchingVolume,
+                    self.refer(&claim),
+                    "can get no volume on the nodes that suit the pod",
+                )
+                .fix("Create a volume on one of them, or widen the class's allowedTopologies.")
             }
-            Rejection::Claim(..) => Finding::new(Cause::NoMatchingVolume, crowd.rejection.to_string()).fix("Ask why about that claim."),
+            Rejection::Claim(..) => {
+                Finding::new(Cause::NoMatchingVolume, crowd.rejection.to_string()).fix("Ask why about that claim.")
+            }
         }
     }
 
     fn shortage(&mut self, pod: &Pod, resource: &SmolStr, node: &SmolStr) -> Finding {
         let (wanted, free, view) = (pod.shape.requests.get(resource), self.free(node, resource), self.view);
-        let largest = view.list(NODES, "").filter_map(|it| view.node(&it.key.name)).map(|it| it.allocatable.get(resource)).max().unwrap_or(0);
+        let largest = view
+            .list(NODES, "")
+            .filter_map(|it| view.node(&it.key.name))
+            .map(|it| it.allocatable.get(resource))
+            .max()
+            .unwrap_or(0);
         let [asked, left] = [wanted, free].map(|number| amount(resource, number));
         let finding = |reason: String| Finding::new(Cause::InsufficientResources, reason);
         if resource == "pods" {
-            return finding("every node that would suit it has as many pods as it may".into()).fix("Remove pods, or add a node.");
+            return finding("every node that would suit it has as many pods as it may".into())
+                .fix("Remove pods, or add a node.");
         } else if largest == 0 {
             return finding(format!("it requests {asked} of {resource}, which no node offers"))
                 .fix(format!("Add a node with {resource}, or start the device plugin that announces it."));
         } else if largest < wanted {
-            return finding(format!("it requests {asked} {resource}, and the largest node has {}", amount(resource, largest)))
-                .fix("Add a larger node.");
+            return finding(format!(
+                "it requests {asked} {resource}, and the largest node has {}",
+                amount(resource, largest)
+            ))
+            .fix("Add a larger node.");
         }
-        let biggest = view.pods_on(node).filter(|it| !it.is_finished()).max_by_key(|it| it.shape.requests.get(resource));
+        let biggest =
+            view.pods_on(node).filter(|it| !it.is_finished()).max_by_key(|it| it.shape.requests.get(resource));
         let biggest = biggest.filter(|it| it.shape.requests.get(resource) > 0);
         finding(format!("it requests {asked} {resource}, and the nearest fit, node {node}, has {left} free"))
-            .citing(biggest.map(|it| format!("there, pod {} requests the most: {}", full_name(&it.key), amount(resource, it.shape.requests.get(resource)))))
+            .citing(biggest.map(|it| {
+                format!(
+                    "there, pod {} requests the most: {}",
+                    full_name(&it.key),
+                    amount(resource, it.shape.requests.get(resource))
+                )
+            }))
             .fix(format!("Free {} {resource} on that node, or add a node.", amount(resource, wanted - free)))
     }
 
     fn spread_counts(&self, pod: &Pod, key: &SmolStr) -> Option<String> {
         let rule = pod.shape.spread.iter().find(|rule| rule.is_hard() && rule.topology_key == *key)?;
-        let domain = |node: &Node| node.labels.get(key).filter(|_| rule.includes(pod.shape.selects(node), true)).cloned();
+        let domain =
+            |node: &Node| node.labels.get(key).filter(|_| rule.includes(pod.shape.selects(node), true)).cloned();
         let nodes = self.view.list(NODES, "").filter_map(|object| self.view.node(&object.key.name));
         let mut counts: BTreeMap<_, usize> = nodes.filter_map(|node| Some((domain(node)?, 0))).collect();
-        for other in self.view.pods_matching(&pod.key.namespace, rule.label_selector.as_ref()?).filter(|it| it.is_active()) {
+        for other in
+            self.view.pods_matching(&pod.key.namespace, rule.label_selector.as_ref()?).filter(|it| it.is_active())
+        {
             if let Some(domain) = other.node.as_ref().and_then(|name| domain(self.view.node(name)?)) {
                 *counts.entry(domain).or_default() += 1;
             }
         }
         let mut counts: Vec<_> = counts.into_iter().collect();
         counts.sort_by_key(|(_, number)| *number);
-        let least = if rule.min_domains > counts.len() { format!(", and minDomains {}", rule.min_domains) } else { String::new() };
-        Some(format!("maxSkew is {}{least}; there are {}", rule.max_skew, list(counts.iter().map(|(domain, number)| format!("{number} in {domain}")))))
+        let least = if rule.min_domains > counts.len() {
+            format!(", and minDomains {}", rule.min_domains)
+        } else {
+            String::new()
+        };
+        Some(format!(
+            "maxSkew is {}{least}; there are {}",
+            rule.max_skew,
+            list(counts.iter().map(|(domain, number)| format!("{number} in {domain}")))
+        ))
     }
 
     fn unmet_affinity(&mut self, pod: &Pod, term: &Value) -> Finding {
         let (selector, labels) = selector_of(term);
         let is_local = term.get("namespaces").or(term.get("namespaceSelector")).is_none();
-        let has_none = is_local && !self.view.pods_matching(&pod.key.namespace, &selector).any(|it| it.node.is_some() && !it.is_finished());
+        let has_none = is_local
+            && !self.view.pods_matching(&pod.key.namespace, &selector).any(|it| it.node.is_some() && !it.is_finished());
         // The pods that it wants may be stuck themselves.
         let behind = if has_none { self.behind_selector(&pod.key.namespace, &selector) } else { Vec::new() };
         let wish = format!("it must run beside a pod that has {labels}");
         behind.into_iter().next().map(|finding| finding.citing([&wish])).unwrap_or_else(|| {
-            let reason = format!("{wish}, and {}", if has_none { "none is placed" } else { "no node that suits it has one" });
+            let reason =
+                format!("{wish}, and {}", if has_none { "none is placed" } else { "no node that suits it has one" });
             Finding::new(Cause::PodAffinity, reason).fix("Start such a pod where this one can join it.")
         })
     }
@@ -223,8 +308,12 @@ impl Inquiry<'_> {
         match homes.is_empty() {
             true => Finding::at(Cause::VolumeNodeConflict, self.refer(&key), "can be used on no node that exists")
                 .fix("Bring back a node where the volume is, or give up its data and make the claim again."),
-            false => Finding::at(Cause::VolumeNodeConflict, self.refer(&key), format!("can be used only on {}, which the pod does not select", name_nodes(&homes)))
-                .fix(format!("Widen {}, or its node affinity.", self.field(pod, "nodeSelector"))),
+            false => Finding::at(
+                Cause::VolumeNodeConflict,
+                self.refer(&key),
+                format!("can be used only on {}, which the pod does not select", name_nodes(&homes)),
+            )
+            .fix(format!("Widen {}, or its node affinity.", self.field(pod, "nodeSelector"))),
         }
     }
 }
@@ -238,7 +327,8 @@ pub fn near_labels(view: &View, unmet: &[Requirement]) -> Finding {
             false => format!("the nodes' values of {} are {}", rule.key, list(values)),
         }
     };
-    let reason = format!("no node matches its selection; the nearest fails {}", list(unmet.iter().map(words::requirement)));
+    let reason =
+        format!("no node matches its selection; the nearest fails {}", list(unmet.iter().map(words::requirement)));
     Finding::new(Cause::NodeSelectorMismatch, reason).citing(unmet.iter().map(values))
 }
 
@@ -259,7 +349,9 @@ fn name_nodes(nodes: &[&SmolStr]) -> String {
 fn objection(rejection: &Rejection) -> String {
     match rejection {
         Rejection::Cordoned => "cordoned".into(),
-        Rejection::Taint(taint) => format!("tainted {}{}{}", taint.key, if taint.value.is_empty() { "" } else { "=" }, taint.value),
+        Rejection::Taint(taint) => {
+            format!("tainted {}{}{}", taint.key, if taint.value.is_empty() { "" } else { "=" }, taint.value)
+        }
         Rejection::NodeSelector => "not selected by the pod".into(),
         Rejection::HostPort(port) => format!("host port {port} is taken"),
         Rejection::Insufficient(resource) if resource == "pods" => "too many pods".into(),

@@ -29,26 +29,40 @@ impl Inquiry<'_> {
     pub(super) fn as_recorded(&mut self, subject: &Subject, fits: Option<&str>) -> Finding {
         let fit = fits.map(|node| format!("by what was captured, it fits on node {node}"));
         let Some(said) = subject.when("PodScheduled", "False").map(|condition| condition["message"].text()) else {
-            return Finding::new(Cause::SchedulerSilent, format!("no scheduler has looked at it in {}", self.age(subject.created)))
-                .waiting_if(self.is_recent(subject.created))
-                .citing(fit)
-                .fix("If this lasts, check that the scheduler runs.");
+            return Finding::new(
+                Cause::SchedulerSilent,
+                format!("no scheduler has looked at it in {}", self.age(subject.created)),
+            )
+            .waiting_if(self.is_recent(subject.created))
+            .citing(fit)
+            .fix("If this lasts, check that the scheduler runs.");
         };
         let said = said.split(" preemption: ").next().unwrap_or(said);
         let known = PHRASES.iter().find(|(phrase, ..)| mentions(said, &[phrase]));
-        let is_whole = fits.is_some() && self.snapshot.is_whole(berth_api::resource::PODS) && !said.to_lowercase().contains("volume");
+        let is_whole = fits.is_some()
+            && self.snapshot.is_whole(berth_api::resource::PODS)
+            && !said.to_lowercase().contains("volume");
         match known {
-            Some(_) if is_whole && !mentions(said, &["claim"]) => Finding::new(Cause::InProgress, "room has appeared since the scheduler last tried")
-                .waiting_if(true)
-                .likely_if(true)
-                .citing([said])
-                .citing(fit),
+            Some(_) if is_whole && !mentions(said, &["claim"]) => {
+                Finding::new(Cause::InProgress, "room has appeared since the scheduler last tried")
+                    .waiting_if(true)
+                    .likely_if(true)
+                    .citing([said])
+                    .citing(fit)
+            }
             Some((_, cause, fix)) if !mentions(said, &["max volume count", "free storage"]) => {
-                Finding::new(*cause, format!("the scheduler says: {}", clip(said))).likely_if(true).citing(fit).fix(*fix)
+                Finding::new(*cause, format!("the scheduler says: {}", clip(said)))
+                    .likely_if(true)
+                    .citing(fit)
+                    .fix(*fix)
             }
             _ => {
-                self.unknowns.insert("Volume limits, storage capacity, device claims and scheduler plugins are not checked.".into());
-                Finding::new(Cause::Unschedulable, format!("the scheduler says: {}", clip(said))).citing(fit).fix("Correct what the message names.")
+                self.unknowns.insert(
+                    "Volume limits, storage capacity, device claims and scheduler plugins are not checked.".into(),
+                );
+                Finding::new(Cause::Unschedulable, format!("the scheduler says: {}", clip(said)))
+                    .citing(fit)
+                    .fix("Correct what the message names.")
             }
         }
     }

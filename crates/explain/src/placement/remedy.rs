@@ -23,7 +23,13 @@ pub struct Remedy {
 
 impl Inquiry<'_> {
     /// Takes away the obstacles on one node, one after another, until the pod fits there or anywhere.
-    pub(super) fn remedy(&mut self, pod: &Pod, value: &Value, node: &SmolStr, rejections: &Rejections) -> Option<Remedy> {
+    pub(super) fn remedy(
+        &mut self,
+        pod: &Pod,
+        value: &Value,
+        node: &SmolStr,
+        rejections: &Rejections,
+    ) -> Option<Remedy> {
         let (mut value, mut changes, mut rejection) = (value.clone(), Vec::new(), rejections.0.get(node)?.clone());
         'obstacles: while changes.len() < MAX_CHANGES {
             for change in self.changes_for(pod, &value["spec"], node, &rejection) {
@@ -75,7 +81,8 @@ impl Inquiry<'_> {
         let mut clauses = changes.iter().map(|change| change.describe(node)).collect::<Vec<_>>().join(", and ");
         clauses.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
         let (on_node, on_pod): (Vec<_>, Vec<_>) = changes.iter().partition(|change| matches!(change, Change::Mend(_)));
-        let is_cordon = |change: &&Change| matches!(change, Change::Mend(taint) if taint.key == taint_key::UNSCHEDULABLE);
+        let is_cordon =
+            |change: &&Change| matches!(change, Change::Mend(taint) if taint.key == taint_key::UNSCHEDULABLE);
         let mut commands: Vec<_> = on_node.iter().map(|change| is_cordon(change).then(|| uncordon(node))).collect();
         commands.extend((!on_pod.is_empty()).then(|| self.command_for(pod, &on_pod)));
         let command = commands.into_iter().collect::<Option<Vec<_>>>().map(|commands| commands.join(" && "));
@@ -90,7 +97,11 @@ impl Inquiry<'_> {
             && ["cpu", "memory"].contains(&resource.as_str())
             && before["containers"].items().iter().any(|container| container["name"] == name.as_str())
         {
-            return Some(format!("{} -c {} --requests={resource}={amount}", template.reference.kubectl("set resources"), quoted(name)));
+            return Some(format!(
+                "{} -c {} --requests={resource}={amount}",
+                template.reference.kubectl("set resources"),
+                quoted(name)
+            ));
         }
         let mut after = before.clone();
         changes.iter().for_each(|change| change.apply(&mut after));
@@ -106,7 +117,8 @@ impl Inquiry<'_> {
 /// The rules of the node selector, and of the nearest term of the node affinity, that a node does not meet.
 pub fn unmet_rules(spec: &Value, node: &Node) -> Vec<Requirement> {
     let rules = |list: &Value| Vec::<Requirement>::deserialize(list).unwrap_or_default();
-    let unmet_labels = |rules: Vec<Requirement>| rules.into_iter().filter(|rule| !rule.accepts(node.labels.get(&rule.key)));
+    let unmet_labels =
+        |rules: Vec<Requirement>| rules.into_iter().filter(|rule| !rule.accepts(node.labels.get(&rule.key)));
     let unmet_in = |term: &Value| -> Vec<_> {
         let fields = rules(&term["matchFields"]).into_iter().filter(|rule| !rule.accepts(Some(&node.name)));
         unmet_labels(rules(&term["matchExpressions"])).chain(fields).collect()

@@ -88,7 +88,9 @@ impl<'a> Inquiry<'a> {
     /// `None` for a pod that is plainly healthy.
     fn symptoms<'p>(&self, pod: &'p Pod) -> Option<Symptoms<'p>> {
         let is_troubled = |name: &&SmolStr| match self.view.node(name) {
-            Some(node) => node.readiness != Readiness::Ready || node.taints.iter().any(|it| it.effect == Effect::NoExecute),
+            Some(node) => {
+                node.readiness != Readiness::Ready || node.taints.iter().any(|it| it.effect == Effect::NoExecute)
+            }
             None => true,
         };
         let troubled_node = pod.node.as_ref().filter(is_troubled);
@@ -108,7 +110,13 @@ impl<'a> Inquiry<'a> {
             family: pod.shape.workload.as_ref().filter(|_| !pod.shape.has_claims()).unwrap_or(&pod.uid),
             troubled_node,
             phase: pod.phase,
-            stage: [pod.node.is_some(), pod.nominated.is_some(), pod.ready_since.is_some(), pod.is_deleting(), is_overdue],
+            stage: [
+                pod.node.is_some(),
+                pod.nominated.is_some(),
+                pod.ready_since.is_some(),
+                pod.is_deleting(),
+                is_overdue,
+            ],
             reasons: details.map(|detail| detail.reason.clone()).chain([status.reason.clone()]).collect(),
         })
     }

@@ -27,7 +27,11 @@ impl<'a> Container<'a> {
                 name: spec["name"].text(),
                 path: format!("{list}[{index}]"),
                 spec,
-                status: pod.status()[statuses].items().iter().find(|it| it["name"] == spec["name"]).unwrap_or(&Value::Null),
+                status: pod.status()[statuses]
+                    .items()
+                    .iter()
+                    .find(|it| it["name"] == spec["name"])
+                    .unwrap_or(&Value::Null),
                 runs_once: list == "initContainers" && spec["restartPolicy"] != "Always",
             })
         };
@@ -49,7 +53,8 @@ impl<'a> Container<'a> {
 
 impl Inquiry<'_> {
     pub(super) fn containers(&mut self, case: &Case) -> Option<Report> {
-        let mut reports = case.containers.iter().filter_map(|container| self.container(case, container)).collect::<Vec<_>>();
+        let mut reports =
+            case.containers.iter().filter_map(|container| self.container(case, container)).collect::<Vec<_>>();
         reports.sort_by_key(|report| std::cmp::Reverse(report.findings.first().map(|finding| finding.verdict)));
         let state = reports.first()?.state.clone();
         Some(Report::new(state, reports.into_iter().flat_map(|report| report.findings)))
@@ -64,9 +69,12 @@ impl Inquiry<'_> {
         }
         let since = container.running_since()?;
         if container.runs_once {
-            let finding = Finding::new(Cause::InitContainerRunning, format!("{} has run for {}", container.title(), self.age(since)))
-                .waiting_if(self.is_recent(since))
-                .fix_by("See what it waits for.", logs_command(case, container, false));
+            let finding = Finding::new(
+                Cause::InitContainerRunning,
+                format!("{} has run for {}", container.title(), self.age(since)),
+            )
+            .waiting_if(self.is_recent(since))
+            .fix_by("See what it waits for.", logs_command(case, container, false));
             return Some(Report::new("has not started", [self.with_log(finding, case, container)]));
         }
         self.failing_probe(case, container, since).map(|finding| Report::new("is not ready", [finding]))
@@ -78,24 +86,29 @@ impl Inquiry<'_> {
         let field = |name: &str| self.field(case.subject, &format!("{}.{name}", container.path));
         Some(match waiting["reason"].text() {
             "" | "ContainerCreating" | "PodInitializing" | "CrashLoopBackOff" => return None,
-            "ErrImagePull" | "ImagePullBackOff" | "RegistryUnavailable" | "SignatureValidationFailed" | "ImageInspectError" => {
-                self.pull_failure(case, container, message)
-            }
-            "ErrImageNeverPull" => {
-                Finding::new(Cause::ImageNotPresent, format!("the image {image} is not on its node, and its pull policy is Never"))
-                    .fix(format!("Correct {}.", field("image")))
-                    .fix("Load the image on the node, or set imagePullPolicy to IfNotPresent.")
-            }
+            "ErrImagePull"
+            | "ImagePullBackOff"
+            | "RegistryUnavailable"
+            | "SignatureValidationFailed"
+            | "ImageInspectError" => self.pull_failure(case, container, message),
+            "ErrImageNeverPull" => Finding::new(
+                Cause::ImageNotPresent,
+                format!("the image {image} is not on its node, and its pull policy is Never"),
+            )
+            .fix(format!("Correct {}.", field("image")))
+            .fix("Load the image on the node, or set imagePullPolicy to IfNotPresent."),
             "InvalidImageName" => Finding::new(Cause::InvalidImageName, format!("{image:?} is not a valid image name"))
                 .citing([message])
                 .fix(format!("Correct {}.", field("image"))),
             "PostStartHookError" => self.failed_hook(case, container).citing([message]),
-            _ if message.contains("runAsNonRoot") => {
-                Finding::new(Cause::RunsAsRoot, format!("runAsNonRoot is set, and {} has no user ID other than root's", container.title()))
-                    .fix(format!("Set {} to a number other than 0.", field("securityContext.runAsUser")))
-            }
+            _ if message.contains("runAsNonRoot") => Finding::new(
+                Cause::RunsAsRoot,
+                format!("runAsNonRoot is set, and {} has no user ID other than root's", container.title()),
+            )
+            .fix(format!("Set {} to a number other than 0.", field("securityContext.runAsUser"))),
             reason => {
-                let missing = (reason == "CreateContainerConfigError").then(|| self.missing_variable(case, container, message));
+                let missing =
+                    (reason == "CreateContainerConfigError").then(|| self.missing_variable(case, container, message));
                 missing.flatten().unwrap_or_else(|| self.start_error(case, container, message))
             }
         })
@@ -106,25 +119,35 @@ impl Inquiry<'_> {
         // While it backs off, an older kubelet keeps the registry's answer only in an Event.
         let event = case.history.find(|it| it.reason == "Failed" && it.message.contains(&format!("\"{image}\"")));
         let said = event.map_or(message, |event| &event.message);
-        let (name, secrets) = (self.field(case.subject, &format!("{}.image", container.path)), self.field(case.subject, "imagePullSecrets"));
+        let (name, secrets) = (
+            self.field(case.subject, &format!("{}.image", container.path)),
+            self.field(case.subject, "imagePullSecrets"),
+        );
         let words = said.replace(image, "");
         let (why, fix) = if mentions(&words, &["toomanyrequests", "too many requests", "rate limit"]) {
             ("its registry limits the rate of pulls", format!("Wait, or log in through {secrets}."))
         } else if mentions(&words, &["x509", "certificate", "http response to https"]) {
             ("the node does not trust its registry", "Give the node the registry's certificate authority.".into())
         } else if mentions(&words, &["no match for platform", "no matching manifest"]) {
-            ("it is not built for this node's processor", format!("Change {name}, or select nodes by kubernetes.io/arch."))
+            (
+                "it is not built for this node's processor",
+                format!("Change {name}, or select nodes by kubernetes.io/arch."),
+            )
         } else if mentions(&words, &["dial tcp", "cannot reach", "no such host", "timeout", "connection refused"]) {
             ("its registry cannot be reached", format!("Check the host in {name}, and the node's network."))
         } else if mentions(&words, &["unauthorized", "denied", "forbidden", "authenticat", "authoriz", "credentials"]) {
-            ("its registry refuses access, or has no such repository", format!("Check {name}, and give credentials in {secrets}."))
+            (
+                "its registry refuses access, or has no such repository",
+                format!("Check {name}, and give credentials in {secrets}."),
+            )
         } else if mentions(&words, &["not found", "notfound", "manifest unknown", "no such", "not on this node"]) {
             ("there is no such image or tag", format!("Correct {name}."))
         } else {
             ("the pull fails", format!("Check {name}."))
         };
         let named = case.subject.spec()["imagePullSecrets"].items().iter().map(|secret| secret["name"].text());
-        let absent: Vec<_> = named.filter(|name| self.lacks(&case.pod.key.sibling(berth_api::resource::SECRETS, *name))).collect();
+        let absent: Vec<_> =
+            named.filter(|name| self.lacks(&case.pod.key.sibling(berth_api::resource::SECRETS, *name))).collect();
         Finding::new(Cause::ImagePullFailed, format!("the image {image} cannot be pulled, as {why}"))
             .citing([said])
             .citing((!absent.is_empty()).then(|| format!("its pull secret {} does not exist", list(absent))))
@@ -133,11 +156,18 @@ impl Inquiry<'_> {
 
     /// A pod whose containers have not been created.
     pub(super) fn before_start(&mut self, case: &Case) -> Vec<Finding> {
-        let stages = ["FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedCreatePodSandBox", "NetworkNotReady"];
+        let stages =
+            ["FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedCreatePodSandBox", "NetworkNotReady"];
         // The summary of a time-out says less than the failure behind it.
-        let telling = case.history.find(|it| stages.contains(&it.reason.as_str()) && !it.message.starts_with("Unable to attach or mount"));
+        let telling = case
+            .history
+            .find(|it| stages.contains(&it.reason.as_str()) && !it.message.starts_with("Unable to attach or mount"));
         let event = telling.or(case.history.latest(&stages));
-        let own = case.containers.iter().map(|it| it.status["state"]["waiting"]["message"].text()).find(|text| !text.is_empty());
+        let own = case
+            .containers
+            .iter()
+            .map(|it| it.status["state"]["waiting"]["message"].text())
+            .find(|text| !text.is_empty());
         let said = own.or(event.map(|event| event.message.as_str())).unwrap_or_default();
         if let Some(finding) = self.missing_volume_source(case, said) {
             return vec![finding];

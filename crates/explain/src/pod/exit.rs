@@ -60,16 +60,25 @@ impl Inquiry<'_> {
         let field = self.field(case.subject, &format!("{}.command", container.path));
         let logs = logs_command(case, container, container.status["state"].get("terminated").is_none());
         let finding = match code {
-            0 => Finding::new(Cause::ContainerExits, format!("{title} finishes with code 0, and its restart policy starts it again"))
-                .fix(format!("Keep the program in the foreground, in {field}."))
-                .fix("If it is meant to finish, run it as a Job."),
-            126 | 127 => Finding::new(Cause::CommandNotRunnable, format!("{title} exits with code {code}, a shell's sign of a command that it cannot run"))
-                .likely_if(true)
-                .fix(format!("Correct {field}, or its arguments.")),
+            0 => Finding::new(
+                Cause::ContainerExits,
+                format!("{title} finishes with code 0, and its restart policy starts it again"),
+            )
+            .fix(format!("Keep the program in the foreground, in {field}."))
+            .fix("If it is meant to finish, run it as a Job."),
+            126 | 127 => Finding::new(
+                Cause::CommandNotRunnable,
+                format!("{title} exits with code {code}, a shell's sign of a command that it cannot run"),
+            )
+            .likely_if(true)
+            .fix(format!("Correct {field}, or its arguments.")),
             _ => {
-                let signal = [(134, "SIGABRT"), (SIGKILL, "SIGKILL"), (139, "SIGSEGV"), (SIGTERM, "SIGTERM")].into_iter().find(|it| it.0 == code);
+                let signal = [(134, "SIGABRT"), (SIGKILL, "SIGKILL"), (139, "SIGSEGV"), (SIGTERM, "SIGTERM")]
+                    .into_iter()
+                    .find(|it| it.0 == code);
                 let signal = signal.map(|(_, name)| format!(" ({name})")).unwrap_or_default();
-                Finding::new(Cause::ContainerCrashed, format!("{title} exits with code {code}{signal}")).fix_by("Fix what the program reports.", logs)
+                Finding::new(Cause::ContainerCrashed, format!("{title} exits with code {code}{signal}"))
+                    .fix_by("Fix what the program reports.", logs)
             }
         };
         self.with_log(finding.citing([said]), case, container)
@@ -91,24 +100,34 @@ impl Inquiry<'_> {
         let waiting = container.status["state"]["waiting"]["message"].text();
         // A kubelet drops repeated Events, so an old one still counts if the exit looks like an answer to a signal.
         let was_stopped_for = |what: &str| {
-            let told = case.history.find(|event| event.message.starts_with(&format!("Container {} failed {what}", container.name)));
-            waiting.contains(&format!("failed its {what}")) || told.is_some_and(|it| it.time >= started || [0, SIGKILL, SIGTERM].contains(&code))
+            let told = case
+                .history
+                .find(|event| event.message.starts_with(&format!("Container {} failed {what}", container.name)));
+            waiting.contains(&format!("failed its {what}"))
+                || told.is_some_and(|it| it.time >= started || [0, SIGKILL, SIGTERM].contains(&code))
         };
-        let hook = case.history.find(|event| event.reason == "FailedPostStartHook" && event.may_concern(container.name));
+        let hook =
+            case.history.find(|event| event.reason == "FailedPostStartHook" && event.may_concern(container.name));
         if container.spec["lifecycle"]["postStart"].is_object() && (hook.is_some() || was_stopped_for("postStart")) {
             return Some(self.failed_hook(case, container).citing(hook.map(|event| event.line())));
         }
-        let probes = ["startup", "liveness"].into_iter().filter(|kind| container.spec[format!("{kind}Probe")].is_object());
+        let probes =
+            ["startup", "liveness"].into_iter().filter(|kind| container.spec[format!("{kind}Probe")].is_object());
         if let Some(kind) = probes.clone().find(|kind| was_stopped_for(kind)) {
             return Some(self.probe(case, container, kind));
         }
         let suspect = probes.last().filter(|_| [SIGKILL, SIGTERM].contains(&code))?;
-        Some(self.probe(case, container, suspect).likely_if(true).citing([format!("it was stopped by a signal (exit code {code})")]))
+        Some(
+            self.probe(case, container, suspect)
+                .likely_if(true)
+                .citing([format!("it was stopped by a signal (exit code {code})")]),
+        )
     }
 
     pub(super) fn failed_hook(&self, case: &Case, container: &Container) -> Finding {
         let field = self.field(case.subject, &format!("{}.lifecycle.postStart", container.path));
-        Finding::new(Cause::HookFailed, format!("the postStart hook of {} fails", container.title())).fix(format!("Correct {field}."))
+        Finding::new(Cause::HookFailed, format!("the postStart hook of {} fails", container.title()))
+            .fix(format!("Correct {field}."))
     }
 }
 

@@ -49,7 +49,8 @@ impl Inquiry<'_> {
         if pod.ready_since.is_none() {
             return self.unready(&case);
         }
-        let restarts = if pod.restarts > 0 { format!(", after {}", count(pod.restarts, "restart")) } else { String::new() };
+        let restarts =
+            if pod.restarts > 0 { format!(", after {}", count(pod.restarts, "restart")) } else { String::new() };
         Report::healthy(format!("is running and ready on node {node}{restarts}"))
     }
 
@@ -74,8 +75,12 @@ impl Inquiry<'_> {
             Some((taint.time_added.unwrap_or(self.now).max(pod.bound_at).plus_seconds(seconds), taint))
         });
         let (until, taint) = deadlines.min()?;
-        let finding = Finding::at(Cause::UntoleratedTaint, self.refer(&Key::node(node.name.clone())), format!("has the taint {taint}"))
-            .fix(format!("To keep the pod there, remove the taint or extend {}.", self.field(pod, "tolerations")));
+        let finding = Finding::at(
+            Cause::UntoleratedTaint,
+            self.refer(&Key::node(node.name.clone())),
+            format!("has the taint {taint}"),
+        )
+        .fix(format!("To keep the pod there, remove the taint or extend {}.", self.field(pod, "tolerations")));
         Some(Report::new(format!("will be evicted in {}", span(until.since(self.now))), [finding.warning()]))
     }
 
@@ -83,10 +88,16 @@ impl Inquiry<'_> {
     fn unready(&mut self, case: &Case) -> Report {
         let subject = case.subject;
         let mut gates = subject.spec()["readinessGates"].items().iter().map(|gate| gate["conditionType"].text());
-        if let Some(gate) = gates.find(|gate| subject.when(gate, "True").is_none()).filter(|_| case.pod.phase == Phase::Running) {
-            let finding = Finding::new(Cause::ReadinessGate, format!("nothing has set its readiness gate {gate} to True"))
-                .citing([words::condition(subject.condition(gate))])
-                .fix(format!("Check the controller that sets it, or remove it from {}.", self.field(subject, "readinessGates")));
+        if let Some(gate) =
+            gates.find(|gate| subject.when(gate, "True").is_none()).filter(|_| case.pod.phase == Phase::Running)
+        {
+            let finding =
+                Finding::new(Cause::ReadinessGate, format!("nothing has set its readiness gate {gate} to True"))
+                    .citing([words::condition(subject.condition(gate))])
+                    .fix(format!(
+                        "Check the controller that sets it, or remove it from {}.",
+                        self.field(subject, "readinessGates")
+                    ));
             return Report::new("is not ready", [finding]);
         }
         if case.pod.phase == Phase::Pending {
@@ -102,7 +113,10 @@ impl Inquiry<'_> {
         Finding::new(Cause::Starting, reason)
             .waiting_if(self.is_recent(since))
             .citing(case.history.warning().or(case.history.latest(&["Pulling"])).map(|event| event.line()))
-            .fix(format!("If this lasts, read the agent's log on node {}.", case.pod.node.as_deref().unwrap_or_default()))
+            .fix(format!(
+                "If this lasts, read the agent's log on node {}.",
+                case.pod.node.as_deref().unwrap_or_default()
+            ))
     }
 
     pub fn not_captured(what: &str) -> Finding {

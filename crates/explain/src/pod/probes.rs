@@ -24,7 +24,9 @@ impl Inquiry<'_> {
         if self.now < since.plus_seconds(delay) {
             let field = self.field(case.subject, &format!("{}.{kind}Probe.initialDelaySeconds", container.path));
             let reason = format!("{} gets its first {kind} probe {delay}s after it starts", container.title());
-            return Some(Finding::new(Cause::Starting, reason).waiting_if(true).fix(format!("Wait, or lower {field}.")));
+            return Some(
+                Finding::new(Cause::Starting, reason).waiting_if(true).fix(format!("Wait, or lower {field}.")),
+            );
         }
         Some(self.probe(case, container, kind).waiting_if(self.now < since.plus_seconds(allowance)))
     }
@@ -32,7 +34,10 @@ impl Inquiry<'_> {
     pub(super) fn probe(&self, case: &Case, container: &Container, kind: &str) -> Finding {
         let probe = &container.spec[format!("{kind}Probe")];
         let is_failure = |event: &Event| event.reason == "Unhealthy" && event.message.to_lowercase().starts_with(kind);
-        let said = case.history.find(|event| is_failure(event) && event.may_concern(container.name)).map_or("", |it| &it.message);
+        let said = case
+            .history
+            .find(|event| is_failure(event) && event.may_concern(container.name))
+            .map_or("", |it| &it.message);
         let cause = match kind {
             "startup" => Cause::StartupProbeFailing,
             "liveness" => Cause::LivenessProbeFailing,
@@ -50,7 +55,10 @@ impl Inquiry<'_> {
             .citing([said])
             .citing(undeclared_port(probe, container))
             .fix(advice)
-            .fix_by("See why the program does not pass it.", logs_command(case, container, container.running_since().is_none()))
+            .fix_by(
+                "See why the program does not pass it.",
+                logs_command(case, container, container.running_since().is_none()),
+            )
     }
 }
 
@@ -62,12 +70,17 @@ fn describe(probe: &Value) -> String {
     match (port_of(probe), probe.get("httpGet")) {
         (Some(port), Some(get)) => format!("GET {} on port {port}", get["path"].as_str().unwrap_or("/")),
         (Some(port), None) => format!("port {port}"),
-        _ => crate::words::clip(&probe["exec"]["command"].items().iter().map(JsonExt::text).collect::<Vec<_>>().join(" ")),
+        _ => crate::words::clip(
+            &probe["exec"]["command"].items().iter().map(JsonExt::text).collect::<Vec<_>>().join(" "),
+        ),
     }
 }
 
 fn undeclared_port(probe: &Value, container: &Container) -> Option<String> {
     let (port, declared) = (port_of(probe)?, container.spec["ports"].items());
-    let is_undeclared = !declared.is_empty() && declared.iter().all(|it| it["containerPort"] != *port && it["name"] != *port);
-    is_undeclared.then(|| format!("the container declares port {}, not {port}", list(declared.iter().map(|it| &it["containerPort"]))))
+    let is_undeclared =
+        !declared.is_empty() && declared.iter().all(|it| it["containerPort"] != *port && it["name"] != *port);
+    is_undeclared.then(|| {
+        format!("the container declares port {}, not {port}", list(declared.iter().map(|it| &it["containerPort"])))
+    })
 }

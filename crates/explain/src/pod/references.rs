@@ -21,7 +21,11 @@ impl Inquiry<'_> {
     pub(super) fn missing_variable(&mut self, case: &Case, container: &Container, said: &str) -> Option<Finding> {
         let (spec, path) = (container.spec, &container.path);
         let mut needs = needs(&spec["envFrom"], &format!("{path}.envFrom"), ["configMapRef", "secretRef"]);
-        needs.extend(self::needs(&spec["env"], &format!("{path}.env"), ["valueFrom.configMapKeyRef", "valueFrom.secretKeyRef"]));
+        needs.extend(self::needs(
+            &spec["env"],
+            &format!("{path}.env"),
+            ["valueFrom.configMapKeyRef", "valueFrom.secretKeyRef"],
+        ));
         needs.iter().find_map(|need| self.unmet(case, need, said))
     }
 
@@ -29,7 +33,11 @@ impl Inquiry<'_> {
         let volumes = &case.subject.spec()["volumes"];
         let mut all = needs(volumes, "volumes", ["configMap", "secret"]);
         for (index, volume) in volumes.items().iter().enumerate() {
-            all.extend(needs(&volume["projected"]["sources"], &format!("volumes[{index}].projected.sources"), ["configMap", "secret"]));
+            all.extend(needs(
+                &volume["projected"]["sources"],
+                &format!("volumes[{index}].projected.sources"),
+                ["configMap", "secret"],
+            ));
         }
         // A partial capture often lacks the ConfigMap that every pod mounts, so that one must be complained about.
         all.retain(|need| need.source["name"] != "kube-root-ca.crt" || said.contains("kube-root-ca.crt"));
@@ -48,9 +56,11 @@ impl Inquiry<'_> {
             return Some(self.missing(cause, &key, &self.field(case.subject, &format!("{path}.{name_field}"))));
         }
         let content = object.as_ref().unwrap_or(&Value::Null);
-        let present: Vec<_> = content["data"].entries().chain(content["binaryData"].entries()).map(|(key, _)| key.as_str()).collect();
+        let present: Vec<_> =
+            content["data"].entries().chain(content["binaryData"].entries()).map(|(key, _)| key.as_str()).collect();
         let mut wanted = source["items"].items().iter().chain([*source]).filter_map(|item| item["key"].as_str());
-        let absent = wanted.find(|it| if object.is_some() { !present.contains(it) } else { is_reported && said.contains(it) })?;
+        let absent = wanted
+            .find(|it| if object.is_some() { !present.contains(it) } else { is_reported && said.contains(it) })?;
         let field = self.field(case.subject, path);
         let fix = match closest(absent, present.iter().copied()) {
             Some(near) => format!("Change the key in {field} to {near}, or add {absent}."),

@@ -20,7 +20,15 @@ const LIMIT_BLAMED: [&str; 6] = [
 /// runc and CRI-O talk to a container's first process through a pipe, and see only that the other end has gone.
 const PEER_GONE: [&str; 5] = ["broken pipe", "connection reset", "eof", "signal: killed", "cannot allocate memory"];
 const RUNTIME_SPEAKS: [&str; 9] = [
-    "init-p", "init pipe", "from pipe", "_linux.go", "runc", "crun", "oci runtime", "container create failed", "json message",
+    "init-p",
+    "init pipe",
+    "from pipe",
+    "_linux.go",
+    "runc",
+    "crun",
+    "oci runtime",
+    "container create failed",
+    "json message",
 ];
 /// Above this, a limit is not what kills a process that has yet to run its program.
 const MAX_SUSPECT_LIMIT_BYTES: i64 = 64 << 20;
@@ -33,11 +41,16 @@ impl Inquiry<'_> {
         let field = |name: &str| self.field(case.subject, &format!("{}{name}", container.path));
         let phrases = ["exec: \"", "executable file", "exec format error", "no command", "exec container process"];
         if mentions(said, &phrases) {
-            let program = between(said, "exec: \"", "\"").or(container.spec["command"][0].as_str()).unwrap_or("a command");
-            let reason = format!("{} cannot run {program} in the image {}", container.title(), container.spec["image"].text());
-            return Finding::new(Cause::CommandNotRunnable, reason).citing([said]).fix(format!("Correct {}.", field(".command")));
+            let program =
+                between(said, "exec: \"", "\"").or(container.spec["command"][0].as_str()).unwrap_or("a command");
+            let reason =
+                format!("{} cannot run {program} in the image {}", container.title(), container.spec["image"].text());
+            return Finding::new(Cause::CommandNotRunnable, reason)
+                .citing([said])
+                .fix(format!("Correct {}.", field(".command")));
         }
-        let cause = if mentions(said, &["error mounting", "subpath"]) { Cause::MountFailed } else { Cause::StartFailed };
+        let cause =
+            if mentions(said, &["error mounting", "subpath"]) { Cause::MountFailed } else { Cause::StartFailed };
         Finding::new(cause, format!("its node cannot set up {}", container.title()))
             .citing([said])
             .fix(format!("Correct what the message names in {}, or on the node.", field("")))
@@ -46,10 +59,12 @@ impl Inquiry<'_> {
     /// The sandbox runs under the sum of the containers' limits.
     pub(super) fn sandbox_error(&self, case: &Case, said: &str) -> Finding {
         let is_network = mentions(said, &["network", "cni"]);
-        let tightest = case.containers.iter().min_by_key(|it| it.memory_limit().map_or(i64::MAX, |limit| limit.units()));
+        let tightest =
+            case.containers.iter().min_by_key(|it| it.memory_limit().map_or(i64::MAX, |limit| limit.units()));
         let death = tightest.filter(|_| !is_network).and_then(|container| self.early_death(case, container, said));
         death.unwrap_or_else(|| {
-            let (part, place) = if is_network { ("network", "network plugin") } else { ("sandbox", "container runtime") };
+            let (part, place) =
+                if is_network { ("network", "network plugin") } else { ("sandbox", "container runtime") };
             Finding::new(Cause::SandboxFailed, format!("its node cannot set up its {part}"))
                 .citing([said])
                 .fix(format!("Check the {place} on node {}.", case.pod.node.as_deref().unwrap_or_default()))
@@ -61,16 +76,25 @@ impl Inquiry<'_> {
         if !(is_certain || mentions(said, &PEER_GONE) && mentions(said, &RUNTIME_SPEAKS)) {
             return None;
         }
-        let Some(limit) = container.memory_limit().filter(|limit| is_certain || limit.units() <= MAX_SUSPECT_LIMIT_BYTES) else {
-            let reason = format!("{} dies as it starts, likely because its node is short of memory or processes", container.title());
-            let fix = format!("Look for OOM kills in the kernel log of node {}.", case.pod.node.as_deref().unwrap_or_default());
+        let Some(limit) =
+            container.memory_limit().filter(|limit| is_certain || limit.units() <= MAX_SUSPECT_LIMIT_BYTES)
+        else {
+            let reason = format!(
+                "{} dies as it starts, likely because its node is short of memory or processes",
+                container.title()
+            );
+            let fix = format!(
+                "Look for OOM kills in the kernel log of node {}.",
+                case.pod.node.as_deref().unwrap_or_default()
+            );
             return Some(Finding::new(Cause::StartFailed, reason).likely_if(true).citing([said]).fix(fix));
         };
         let reason = match is_certain {
             true => format!("{} cannot start within its memory limit of {limit}", container.title()),
             false => format!("{} dies as it starts, likely killed at its memory limit of {limit}", container.title()),
         };
-        let slip = limit.to_string().ends_with('m').then_some("the suffix m means thousandths of a byte; mebibytes are Mi");
+        let slip =
+            limit.to_string().ends_with('m').then_some("the suffix m means thousandths of a byte; mebibytes are Mi");
         let finding = Finding::new(Cause::MemoryLimitTooLow, reason).likely_if(!is_certain).citing([said]).citing(slip);
         Some(self.raise_memory(finding, case, container))
     }
@@ -79,9 +103,11 @@ impl Inquiry<'_> {
         let field = self.field(case.subject, &format!("{}.resources.limits.memory", container.path));
         let doubled = container.memory_limit().map_or(0, |limit| limit.units().saturating_mul(2));
         let amount = crate::words::amount("memory", doubled.max(MAX_SUSPECT_LIMIT_BYTES));
-        let template = self.template(case.subject).filter(|it| it.is_editable() && container.path.starts_with("containers"));
+        let template =
+            self.template(case.subject).filter(|it| it.is_editable() && container.path.starts_with("containers"));
         let name = crate::words::quoted(container.name);
-        let command = template.map(|it| format!("{} -c {name} --limits=memory={amount}", it.reference.kubectl("set resources")));
+        let command =
+            template.map(|it| format!("{} -c {name} --limits=memory={amount}", it.reference.kubectl("set resources")));
         finding.fix_by(format!("Raise {field}; try {amount}."), command)
     }
 }

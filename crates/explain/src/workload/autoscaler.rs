@@ -14,15 +14,21 @@ impl Inquiry<'_> {
         }
         let mut findings = self.blockers(&target);
         if let Some(failure) = subject.when("AbleToScale", "False") {
-            findings.push(Finding::new(Cause::TargetMissing, words::condition(failure)).fix("Correct spec.scaleTargetRef."));
+            findings.push(
+                Finding::new(Cause::TargetMissing, words::condition(failure)).fix("Correct spec.scaleTargetRef."),
+            );
         } else if let Some(failure) = subject.when("ScalingActive", "False") {
             let said = failure["message"].text();
             let finding = if failure["reason"] == "ScalingDisabled" {
-                Finding::new(Cause::ScaledToZero, "its target is scaled to zero").warning().fix("Scale the target to 1 or more.")
+                Finding::new(Cause::ScaledToZero, "its target is scaled to zero")
+                    .warning()
+                    .fix("Scale the target to 1 or more.")
             } else if mentions(said, &["missing request", "no request"]) {
-                Finding::new(Cause::MetricsUnavailable, "utilization is a share of requests, and its pods have none").fix("Set resources.requests in every container of the target.")
+                Finding::new(Cause::MetricsUnavailable, "utilization is a share of requests, and its pods have none")
+                    .fix("Set resources.requests in every container of the target.")
             } else {
-                Finding::new(Cause::MetricsUnavailable, "it cannot read its metric").fix("Check that the metrics API is served, and knows that metric.")
+                Finding::new(Cause::MetricsUnavailable, "it cannot read its metric")
+                    .fix("Check that the metrics API is served, and knows that metric.")
             };
             findings.push(finding.citing([said]));
         } else if subject.when("ScalingLimited", "True").is_some_and(|limit| limit["reason"] == "TooManyReplicas") {
@@ -30,7 +36,10 @@ impl Inquiry<'_> {
             findings.push(Finding::new(Cause::ScalingLimited, reason).warning().fix("Raise spec.maxReplicas."));
         }
         match findings.is_empty() {
-            true => Report::healthy(format!("holds its target at {}", count(subject.status()["currentReplicas"].int(), "replica"))),
+            true => Report::healthy(format!(
+                "holds its target at {}",
+                count(subject.status()["currentReplicas"].int(), "replica")
+            )),
             false => Report::new("cannot follow the load", findings),
         }
     }

@@ -23,7 +23,11 @@ fn replicas(subject: &Subject) -> i64 {
 }
 
 fn share(ready: i64, wanted: i64, what: &str) -> String {
-    if wanted == 0 && ready == 0 { "is scaled to zero".into() } else { format!("has {ready} of {} {what}", count(wanted, "pod")) }
+    if wanted == 0 && ready == 0 {
+        "is scaled to zero".into()
+    } else {
+        format!("has {ready} of {} {what}", count(wanted, "pod"))
+    }
 }
 
 impl<'a> Inquiry<'a> {
@@ -39,18 +43,26 @@ impl<'a> Inquiry<'a> {
             findings.extend(self.unobserved(subject));
             return self.settled(share(available, wanted, "available"), findings, &pods);
         }
-        for set in sets.iter().filter_map(|set| self.subject(&set.key)) {
+        for set in &sets {
+            let Some(set) = self.subject(&set.key) else { continue };
             let refusals = self.shortfall(&set, replicas(&set));
-            findings.splice(..0, refusals.into_iter().map(|finding| finding.under(set.reference.clone(), "cannot create pods")));
+            findings.splice(
+                ..0,
+                refusals.into_iter().map(|finding| finding.under(set.reference.clone(), "cannot create pods")),
+            );
         }
         if subject.spec()["paused"].flag() && (is_rolling || updated < wanted) {
-            let finding = Finding::new(Cause::Paused, "it is paused").fix_by("Resume it.", subject.reference.kubectl("rollout resume"));
+            let finding = Finding::new(Cause::Paused, "it is paused")
+                .fix_by("Resume it.", subject.reference.kubectl("rollout resume"));
             findings.push(if available >= wanted { finding.warning() } else { finding });
         }
         let progress = subject.condition("Progressing");
         let is_stalled = progress["reason"] == "ProgressDeadlineExceeded";
         if findings.is_empty() {
-            let finding = match subject.when("ReplicaFailure", "True").or(Some(progress).filter(|it| it["status"] == "False" && !is_stalled)) {
+            let finding = match subject
+                .when("ReplicaFailure", "True")
+                .or(Some(progress).filter(|it| it["status"] == "False" && !is_stalled))
+            {
                 Some(failure) => self.interpret(subject, failure["message"].text(), wanted - status["replicas"].int()),
                 None => vec![self.unexplained(subject, &pods, &[REPLICA_SETS, PODS])],
             };
@@ -60,14 +72,19 @@ impl<'a> Inquiry<'a> {
             return Report::new(share(available, wanted, "available"), findings);
         }
         if subject.annotation(REVISION).parse::<u64>().is_ok_and(|revision| revision > 1) {
-            let undo = |finding: Finding| match finding.verdict == crate::Verdict::Broken && finding.chain.first().is_some_and(|it| it.object.resource == PODS) {
+            let undo = |finding: Finding| match finding.verdict == crate::Verdict::Broken
+                && finding.chain.first().is_some_and(|it| it.object.resource == PODS)
+            {
                 true => finding.fix_by("Go back to the revision before.", subject.reference.kubectl("rollout undo")),
                 false => finding,
             };
             findings = findings.into_iter().map(undo).collect();
         }
         let verb = if is_stalled { "has stalled in its rollout" } else { "has not finished its rollout" };
-        Report::new(format!("{verb}, with {updated} of {} updated and {available} available", count(wanted, "pod")), findings)
+        Report::new(
+            format!("{verb}, with {updated} of {} updated and {available} available", count(wanted, "pod")),
+            findings,
+        )
     }
 
     pub fn replica_set(&mut self, subject: &Subject) -> Report {
@@ -78,11 +95,20 @@ impl<'a> Inquiry<'a> {
         let (wanted, status) = (replicas(subject), subject.status());
         let mut report = self.keeper(subject, wanted, status["readyReplicas"].int());
         let (pods, target) = (self.pods_of(subject), status["updateRevision"].text());
-        let outdated: Vec<_> = pods.filter(|pod| pod.labels.get("controller-revision-hash").is_some_and(|hash| !target.is_empty() && hash != target)).collect();
+        let outdated: Vec<_> = pods
+            .filter(|pod| {
+                pod.labels.get("controller-revision-hash").is_some_and(|hash| !target.is_empty() && hash != target)
+            })
+            .collect();
         // It replaces no pod while one is unready, even if the new template would cure that one.
         for finding in &mut report.findings {
-            let stale = finding.chain.first().filter(|link| outdated.iter().any(|pod| pod.key == link.object.key() && !pod.is_healthy() && !pod.is_deleting()));
-            let fix = stale.map(|link| crate::Fix { text: "The pod is of an older revision; have it made from the current one.".into(), command: Some(link.object.kubectl("delete")) });
+            let stale = finding.chain.first().filter(|link| {
+                outdated.iter().any(|pod| pod.key == link.object.key() && !pod.is_healthy() && !pod.is_deleting())
+            });
+            let fix = stale.map(|link| crate::Fix {
+                text: "The pod is of an older revision; have it made from the current one.".into(),
+                command: Some(link.object.kubectl("delete")),
+            });
             finding.fixes.splice(..0, fix);
         }
         if report.findings.is_empty() && !outdated.is_empty() {
@@ -110,10 +136,13 @@ impl<'a> Inquiry<'a> {
         let nodes = view.list(NODES, "").filter_map(|object| view.node(&object.key.name));
         match nodes.map(|node| (crate::placement::unmet_rules(spec, node), node)).min_by_key(|(unmet, _)| unmet.len()) {
             None => Finding::new(Cause::NoNodes, "the cluster has no nodes"),
-            Some((unmet, node)) if unmet.is_empty() => Finding::new(Cause::UntoleratedTaint, "it tolerates none of the nodes that it selects")
-                .citing([format!("node {} has {}", node.name, words::list(&node.taints))])
-                .fix(format!("Add to {}.", self.field(subject, "tolerations"))),
-            Some((unmet, _)) => near_labels(view, &unmet).fix(format!("Label the nodes, or correct {}.", self.field(subject, "nodeSelector"))),
+            Some((unmet, node)) if unmet.is_empty() => {
+                Finding::new(Cause::UntoleratedTaint, "it tolerates none of the nodes that it selects")
+                    .citing([format!("node {} has {}", node.name, words::list(&node.taints))])
+                    .fix(format!("Add to {}.", self.field(subject, "tolerations")))
+            }
+            Some((unmet, _)) => near_labels(view, &unmet)
+                .fix(format!("Label the nodes, or correct {}.", self.field(subject, "nodeSelector"))),
         }
     }
 
@@ -165,9 +194,12 @@ impl<'a> Inquiry<'a> {
         let last_step = pods.iter().map(|pod| pod.ready_since.unwrap_or(pod.created)).max().unwrap_or(subject.created);
         let settling = subject.spec()["minReadySeconds"].int();
         if !pods.is_empty() && self.now < last_step.plus_seconds(settling) {
-            return Finding::new(Cause::InProgress, format!("a pod counts only when it has been ready for {settling}s"))
-                .waiting_if(true)
-                .fix("Wait, or lower spec.minReadySeconds.");
+            return Finding::new(
+                Cause::InProgress,
+                format!("a pod counts only when it has been ready for {settling}s"),
+            )
+            .waiting_if(true)
+            .fix("Wait, or lower spec.minReadySeconds.");
         }
         self.knows(EVENTS, &subject.key.namespace);
         let warning = self.events.of(subject).warning().map(|event| event.line());
@@ -185,10 +217,14 @@ fn held_update(subject: &Subject, outdated: i64) -> Finding {
     let (strategy, pods) = (&subject.spec()["updateStrategy"], count(outdated, "pod"));
     let partition = strategy["rollingUpdate"]["partition"].int();
     if strategy["type"] == "OnDelete" {
-        Finding::new(Cause::UpdateHeld, format!("the strategy OnDelete leaves {pods} on an older revision")).warning().fix("Delete those pods.")
+        Finding::new(Cause::UpdateHeld, format!("the strategy OnDelete leaves {pods} on an older revision"))
+            .warning()
+            .fix("Delete those pods.")
     } else if partition > 0 {
         let release = subject.reference.merge(json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}}));
-        Finding::new(Cause::UpdateHeld, format!("its partition of {partition} leaves {pods} on an older revision")).warning().fix_by("Update them all.", release)
+        Finding::new(Cause::UpdateHeld, format!("its partition of {partition} leaves {pods} on an older revision"))
+            .warning()
+            .fix_by("Update them all.", release)
     } else {
         Finding::new(Cause::InProgress, format!("it has yet to update {pods}")).waiting_if(true)
     }
