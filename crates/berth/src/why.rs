@@ -98,5 +98,5 @@ async fn quote_logs(capture: &Capture, findings: impl Iterator<Item = &mut Findi
             finding.quote(&log);
         }
     };
-    futures_util::future::join_all(findings.filter(|it| it.log.is_some()).take(MAX_LOGS).map(|it| quote(it))).await;
+    futures_util::future::join_all(findings.filter(|it| it.log.is_some()).take(MAX_LOGS).map(quote)).await;
 }

@@ -111,12 +111,12 @@ impl Inquiry<'_> {
         if container.spec["lifecycle"]["postStart"].is_object() && (hook.is_some() || was_stopped_for("postStart")) {
             return Some(self.failed_hook(case, container).citing(hook.map(|event| event.line())));
         }
-        let probes =
+        let mut probes =
             ["startup", "liveness"].into_iter().filter(|kind| container.spec[format!("{kind}Probe")].is_object());
         if let Some(kind) = probes.clone().find(|kind| was_stopped_for(kind)) {
             return Some(self.probe(case, container, kind));
         }
-        let suspect = probes.last().filter(|_| [SIGKILL, SIGTERM].contains(&code))?;
+        let suspect = probes.next_back().filter(|_| [SIGKILL, SIGTERM].contains(&code))?;
         Some(
             self.probe(case, container, suspect)
                 .likely_if(true)
