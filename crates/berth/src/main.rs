@@ -19,6 +19,7 @@ mod machines;
 mod manifests;
 mod node;
 mod output;
+mod plan;
 mod progress;
 mod release;
 mod servers;
@@ -49,6 +50,7 @@ enum Command {
     Down(down::Down),
     Drain(drain::Drain),
     Why(why::Why),
+    Plan(plan::Plan),
     Gather(capture::Gather),
     Backup(backup::Backup),
     Restore(backup::Restore),
@@ -94,6 +96,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Drain(drain) => drain.run(),
         Command::Why(why) => why.run(),
         Command::Gather(gather) => gather.run().map(|()| ExitCode::SUCCESS),
+        Command::Plan(plan) => plan.run(),
         Command::Backup(backup) => backup.run().map(|()| ExitCode::SUCCESS),
         Command::Restore(restore) => restore.run().map(|()| ExitCode::SUCCESS),
         Command::Token(token) => token.run().map(|()| ExitCode::SUCCESS),

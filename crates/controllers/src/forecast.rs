@@ -8,7 +8,7 @@ use berth_api::resource::{REPLICA_SETS, REPLICATION_CONTROLLERS};
 use berth_view::Decider;
 use smol_str::SmolStr;
 
-use crate::{access, budget, deployment, garbage, nodes, replicas, storage, workloads};
+use crate::{access, budget, deployment, extensions, garbage, nodes, replicas, storage, workloads};
 
 pub struct Forecasters {
     /// Those of workloads. They keep nothing about pods, so they need not be shown the ones that exist at the start.
@@ -26,7 +26,12 @@ impl Forecasters {
         owners.push(Box::new(replicas::Replicas::new(REPLICA_SETS, "replicaset-controller")));
         owners.push(Box::new(replicas::Replicas::new(REPLICATION_CONTROLLERS, "replication-controller")));
         let mut others = nodes::all(node_grace, Some(silent));
-        others.extend([Box::new(budget::Budgets::default()), access::quotas(), workloads::jobs()]);
+        others.extend([
+            Box::new(budget::Budgets::default()),
+            access::quotas(),
+            workloads::jobs(),
+            extensions::definitions(),
+        ]);
         others.extend(storage::all());
         Self { owners, garbage_collector: Box::new(garbage::GarbageCollector), others }
     }

@@ -24,6 +24,7 @@ mod machines;
 mod manifests;
 mod network;
 mod placement;
+mod plan;
 mod pods;
 mod recovery;
 mod runtime;

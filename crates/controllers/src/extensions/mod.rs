@@ -7,5 +7,9 @@ mod policies;
 use berth_view::Decider;
 
 pub fn all() -> Vec<Box<dyn Decider>> {
-    vec![Box::new(definitions::Definitions), Box::new(local_apis::LocalApis), Box::new(policies::Policies)]
+    vec![definitions(), Box::new(local_apis::LocalApis), Box::new(policies::Policies)]
+}
+
+pub fn definitions() -> Box<dyn Decider> {
+    Box::new(definitions::Definitions)
 }

@@ -43,7 +43,7 @@
 
 mod answer;
 mod edit;
-mod reference;
+pub mod reference;
 mod replay;
 
 use std::path::{Path, PathBuf};

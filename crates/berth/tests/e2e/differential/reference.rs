@@ -1,7 +1,7 @@
 //! The real API server.
 
 use std::net::TcpListener;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -44,7 +44,7 @@ impl Reference {
         Self { agent, url: url.into(), token: token.into(), processes: Vec::new(), folder: TempDir::new().unwrap() }
     }
 
-    fn start() -> Self {
+    pub fn start() -> Self {
         let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [port, client, peer] = listeners.map(|listener| listener.local_addr().unwrap().port());
         let mut secret = [0; 16];
@@ -78,7 +78,20 @@ impl Reference {
         server
     }
 
-    fn spawn(&mut self, program: &str, flags: &str) {
+    /// Writes an administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> PathBuf {
+        let config = serde_json::json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "it",
+            "clusters": [{"name": "it", "cluster": {"server": self.url, "certificate-authority": "certificates/apiserver.crt"}}],
+            "users": [{"name": "it", "user": {"token": self.token}}],
+            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        });
+        let path = self.folder.path().join("kubeconfig");
+        std::fs::write(&path, config.to_string()).unwrap();
+        path
+    }
+
+    pub fn spawn(&mut self, program: &str, flags: &str) {
         let folder: &Path = self.folder.path();
         let log = std::fs::File::options().append(true).create(true).open(folder.join("log")).unwrap();
         let mut command = Command::new(program);

@@ -1,0 +1,88 @@
+//! Which workloads end up short of ready pods, and why.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use berth_api::Key;
+use berth_api::resource::JOBS;
+use berth_view::Pod;
+
+use crate::reading::{is_undecided, ready_among, touched, unschedulable};
+use crate::stage::Stage;
+use crate::workload::{Workload, is_fixture};
+use crate::{Blocker, name_of};
+
+/// Each workload must get back the ready pods that it had.
+pub fn from_loss(stage: &Stage) -> Vec<Blocker> {
+    let base = &stage.base;
+    let lost = base.lost.iter().flat_map(|node| base.view.pods_on(node));
+    let (owned, bare): (Vec<_>, Vec<_>) =
+        lost.filter(|pod| pod.is_active() && !is_fixture(pod)).partition(|pod| pod.controller().is_some());
+    let bare = bare.into_iter().map(|pod| Blocker {
+        object: name_of(&pod.key),
+        node: pod.node.clone(),
+        reason: "Unmanaged".into(),
+        message: "has no controller to replace it".into(),
+        certain: true,
+        ..Blocker::default()
+    });
+    let workloads: BTreeSet<_> = owned.into_iter().filter_map(|pod| Workload::of(&base.view, pod)).collect();
+    let short = workloads.iter().filter_map(|workload| {
+        let had = ready_among(&workload.pods(&base.view)).min(workload.size(stage.view()).unwrap_or(i64::MAX));
+        (ready_among(&workload.pods(stage.view())) < had).then(|| shortfall(stage, workload, had))
+    });
+    short.chain(bare).collect()
+}
+
+/// Each workload among `applied` that the change stirs must get all its pods ready, as `kubectl rollout status` asks.
+pub fn from_change(stage: &Stage, applied: &BTreeSet<Key>) -> Vec<Blocker> {
+    let view = stage.view();
+    let short = touched(stage).into_iter().filter(|workload| applied.contains(&workload.key)).filter_map(|workload| {
+        let pods = workload.pods(view);
+        let wanted = workload.size(view).unwrap_or(0);
+        let is_stuck =
+            pods.iter().any(|pod| pod.is_active() && !pod.is_healthy() && stage.base.captured(pod).is_none());
+        (ready_among(&pods) < wanted || is_stuck || refusal(stage, &workload).is_some())
+            .then(|| shortfall(stage, &workload, wanted))
+    });
+    short.collect()
+}
+
+fn refusal<'a>(stage: &'a Stage, workload: &Workload) -> Option<&'a String> {
+    let mut refusals = stage.refusals.values();
+    refusals.find(|(pod, owner, _)| Workload::behind(stage.view(), pod, owner) == *workload).map(|(_, _, why)| why)
+}
+
+fn shortfall(stage: &Stage, workload: &Workload, wanted: i64) -> Blocker {
+    let (base, pods) = (&stage.base, workload.pods(stage.view()));
+    let find = |test: &dyn Fn(&Pod) -> bool| pods.iter().copied().find(|pod| !pod.is_finished() && test(pod));
+    let node_of = |pod: &Arc<Pod>| pod.node.clone().unwrap_or_default();
+    let is_cut_off = |pod: &Pod| pod.node.as_ref().is_some_and(|node| !base.is_up(node));
+    let waits_for_removal = workload.kind == "StatefulSet" || [JOBS, ""].contains(&workload.key.resource.as_str());
+    let (mut certain, mut node) = (!workload.key.resource.is_empty(), None);
+    let (reason, why) = if let Some(why) = refusal(stage, workload) {
+        ("Refused", format!("its next pod is refused: {why}"))
+    } else if let Some(pod) = find(&|pod| pod.is_deleting() && is_cut_off(pod) && waits_for_removal) {
+        node = pod.node.clone();
+        let cure = "delete the Node or taint it node.kubernetes.io/out-of-service:NoExecute";
+        ("DeadNode", format!("{} is not replaced while {} might still run it; {cure}", pod.key.name, node_of(pod)))
+    } else if let Some(pod) = find(&|pod| pod.is_active() && pod.node.is_none()) {
+        let doubt = is_undecided(stage, pod);
+        certain &= doubt.is_none();
+        ("Unschedulable", format!("{} stays Pending: {}", pod.key.name, doubt.unwrap_or_else(|| unschedulable(pod))))
+    } else if let Some(pod) = find(&|pod| pod.is_active() && is_cut_off(pod)) {
+        node = pod.node.clone();
+        let why = "it tolerates a dead node, or too many nodes are down for evictions";
+        ("NotEvicted", format!("{} stays on {}: {why}", pod.key.name, node_of(pod)))
+    } else if let Some(pod) = find(&|pod| pod.is_active() && !pod.is_healthy()) {
+        ("Unready", format!("{} does not become ready, since its like are unready now", pod.key.name))
+    } else if let Some(pod) = find(&|pod| pod.is_deleting()) {
+        ("Terminating", format!("{} does not go", pod.key.name))
+    } else {
+        ("NotReplaced", "its controller makes no more".into())
+    };
+    let ready = ready_among(&pods);
+    let state = if ready < wanted { format!("is left with {ready} of {wanted} pods ready") } else { "stalls".into() };
+    let message = format!("{state}; {why}");
+    Blocker { object: workload.name(), node, reason: reason.into(), by: Vec::new(), message, certain }
+}

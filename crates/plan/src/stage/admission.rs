@@ -1,0 +1,66 @@
+//! Stands in for the admission that a forecast cannot run, by what it did to older pods.
+
+use berth_api::resource::{DAEMON_SETS, DEPLOYMENTS, PODS, REPLICA_SETS, STATEFUL_SETS};
+use berth_api::{Action, Draft, JsonExt, Meta, Owner, Status, Write};
+use berth_store::Commit;
+use futures_util::FutureExt;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Stage;
+use crate::gaps::{self, REVISION_LABEL};
+
+/// What webhooks and OpenShift's admission commonly change.
+const MUTATED: [&str; 5] = ["containers", "initContainers", "securityContext", "nodeSelector", "tolerations"];
+
+impl Stage {
+    /// Stores a workload's status as it is. The registry would also drop from its template what a newer Kubernetes has
+    /// added, and so set off a rollout. `None` for any other write.
+    pub(super) fn commit_verbatim(&self, write: &Write) -> Option<Result<(), Status>> {
+        let (DEPLOYMENTS | REPLICA_SETS | STATEFUL_SETS | DAEMON_SETS, "status", Action::Update(value)) =
+            (write.key.resource.as_str(), write.subresource, &write.action)
+        else {
+            return None;
+        };
+        let expected = Some(value["metadata"]["resourceVersion"].text().parse().ok()?);
+        let commit = Commit { draft: Draft::new(&write.key.resource, value).ok()?, expected, remove: false };
+        Some(
+            self.registry
+                .store()
+                .commit(commit)
+                .now_or_never()?
+                .map(drop)
+                .map_err(|why| Status::conflict(&write.key, why)),
+        )
+    }
+
+    /// Returns the controller of the pod that `write` creates, if it creates one.
+    pub(super) fn before_admission(&mut self, write: &mut Write) -> Option<Owner> {
+        let (PODS, "", Action::Create(pod)) = (write.key.resource.as_str(), write.subresource, &mut write.action)
+        else {
+            return None;
+        };
+        let (base, meta) = (self.base.clone(), Meta::deserialize(&pod["metadata"]).ok()?);
+        let owner = meta.controller()?;
+        let mut elders = base.view.dependents(&owner.uid).filter(|it| it.key.resource == PODS);
+        let twin = elders.find(|it| it.labels.get(REVISION_LABEL) == meta.labels.get(REVISION_LABEL));
+        let twin = twin.map(|twin| twin.content().unset("spec")).unwrap_or_default();
+        if base.has_mutators && !twin.is_null() {
+            imitate(&mut pod["spec"], &twin);
+        }
+        for (key, value) in gaps::prerequisites(&base.snapshot, self.view(), &write.key, &pod["spec"], &twin) {
+            let commit = Commit { draft: Draft::new(&key.resource, &value).ok()?, expected: None, remove: false };
+            self.registry.store().commit(commit).now_or_never();
+        }
+        Some(owner.clone())
+    }
+}
+
+fn imitate(spec: &mut Value, twin: &Value) {
+    MUTATED.into_iter().for_each(|field| spec.set(field, twin[field].clone()));
+    for volume in twin["volumes"].items() {
+        if spec["volumes"].items().iter().all(|own| own["name"] != volume["name"]) {
+            spec.push_to("volumes", volume.clone());
+        }
+    }
+}
