@@ -67,11 +67,16 @@ impl Lifecycle {
         status.set("phase", if status["nodeRef"].is_null() { "Provisioned" } else { "Running" });
         let name = node_name(machine);
         let unready = |how| Some(("NodeNotReady".into(), format!("its node {name} {how}")));
-        complaint(status, NODE_LINKED).or_else(|| match context.view.node(&name)?.readiness {
+        let (why, symptom) = complaint(status, NODE_LINKED).or_else(|| match context.view.node(&name)?.readiness {
             Readiness::Ready => None,
             Readiness::Unknown => unready("has gone silent"),
             Readiness::NotReady | Readiness::Unreported => unready("is not ready"),
-        })
+        })?;
+        // The provider may know the cause.
+        let state =
+            machine.status()["providerStatus"]["instanceState"].as_str().filter(|it| !["", "running"].contains(it));
+        let cause = instance.map(|(_, message)| message).or(state.map(|state| format!("its provider says: {state}")));
+        Some((why, cause.map_or(symptom.clone(), |cause| format!("{symptom}; {cause}"))))
     }
 }
 

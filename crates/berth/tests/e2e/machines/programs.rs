@@ -56,7 +56,7 @@ fn a_programs_host_joins_with_what_it_is_given() {
     let Some(()) = isolate() else { return };
     let (cloud, cluster) = Cloud::start("5m");
     let path = order(&cluster, "m");
-    assert_eq!(says(&cluster, &path, "Ready", "has not joined")["status"]["phase"], "Provisioned");
+    assert_eq!(says(&cluster, &path, "Ready", "yet; its provider says: up")["status"]["phase"], "Provisioned");
 
     let (host, data) = (cloud.hosts().remove(0), cloud.file("data"));
     let join = &host["join"];
