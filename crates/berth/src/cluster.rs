@@ -32,6 +32,7 @@ pub struct Settings {
     pub node_grace: Duration,
     pub certificates: join::Certificates,
     pub guards: node::Guards,
+    pub executable: Arc<crate::release::Executable>,
     pub audit_log: Option<PathBuf>,
 }
 
@@ -204,6 +205,7 @@ async fn start_node(
         heartbeat_interval: settings.heartbeat_interval(),
         local_api: Some(api),
         guards: settings.guards.clone(),
+        executable: Some(Arc::new(crate::release::OfServer(settings.executable.clone()))),
     };
     let agent = match node::start(data, registry.clone(), settings).await {
         Err(error) if error.is::<node::Unprivileged>() => {

@@ -32,6 +32,7 @@ pub struct Settings {
     /// Where the agent serves logs and sessions.
     pub agent_port: Option<u16>,
     pub guards: Guards,
+    pub executable: Option<Arc<dyn configure::Executable>>,
 }
 
 /// How a node protects its machine from its pods and its cluster.
@@ -75,7 +76,8 @@ pub async fn start(data: &DataDir, client: Arc<dyn Client>, settings: Settings) 
     if !crate::is_root() {
         return Err(Unprivileged::NotRoot.into());
     }
-    let configure = settings.guards.configure.open(data, client.clone(), &settings.name, Arc::new(configure::Fixed))?;
+    let executable = settings.executable.unwrap_or_else(|| Arc::new(configure::Fixed));
+    let configure = settings.guards.configure.open(data, client.clone(), &settings.name, executable)?;
     let clock = crate::real_clock();
     let owner = BuiltIn::claim(&data.containers()).context("cannot create the folder for containers")?;
     let (runtime, bridge) = settings.engine.open(data, &owner).await?;

@@ -94,6 +94,7 @@ impl Up {
             node_grace: self.node_grace,
             certificates: self.certificates.clone(),
             guards: self.guards.clone(),
+            executable: executable.clone(),
         };
         let cluster = cluster::start(data, &settings).await?;
         note(format_args!("berth is serving at {}", cluster.url));

@@ -150,10 +150,12 @@ impl Decider for Upgrader {
             (self.digest, self.levels) = (digest.into(), Levels::default());
         }
         let mut turn = Turn::in_status(&status);
-        if is_under_way && !has_begun {
-            // Not before the history shows it, so that nothing is changed off the record.
+        if has_begun {
+            // No server starts on the executable of the release before. Work waits until the history shows the new one.
+            Turn { server: String::new(), ..turn }.show_in(&mut status);
+        } else if is_under_way {
             self.work(&mut status, context, &mut progress, &mut decision);
-        } else if !is_under_way && !turn.image.is_empty() {
+        } else if !turn.image.is_empty() {
             // A server that is new, or newly allows upgrades, catches up.
             servers::advance(&mut turn, context.view, now, &mut progress);
             pools::ask_for(&turn.image, context.view, &mut decision);

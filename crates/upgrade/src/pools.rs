@@ -85,12 +85,9 @@ pub fn health(pool: &Object, view: &View) -> Health {
     if degraded["status"] == "True" {
         return Err(Ailment::Failed(degraded["message"].text().into()));
     }
-    require(is_rendered(view, pool), "its config is being rendered")?;
+    // For a moment after a MachineConfig has changed, the status still tells of the config before.
+    require(berth_pools::is_rendered(view, pool), "its config is being rendered")?;
     require(updated["status"] == "True" || updated["reason"] == "NodesNotAccepting", updated["message"].text())
-}
-
-fn is_rendered(_view: &View, _pool: &Object) -> bool {
-    true
 }
 
 pub fn health_of_config(config: &Object, view: &View) -> Health {

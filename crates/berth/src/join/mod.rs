@@ -123,6 +123,7 @@ impl Join {
             address,
             engine: self.engine.clone(),
             guards: self.guards.clone(),
+            executable: Some(executable.clone()),
             labels: membership.labels.clone(),
             heartbeat_interval: membership.learn_heartbeat(client.as_ref()).await,
             agent_port: Some(listener.local_addr()?.port()),
@@ -135,7 +136,7 @@ impl Join {
         let journaled =
             Journaled::open(&data.path().join("journals"), client.clone()).context("cannot keep journals")?;
         let agent = node::start(data, Arc::new(journaled), settings).await?;
-        executable.show_pulse(client.clone(), berth_api::Key::node(name.as_str()));
+        crate::release::announce(executable, client.clone(), berth_api::Key::node(name.as_str()));
         tokio::spawn(berth_server::serve_agent(agent, client, listener, tls));
         note(format_args!("berth is running the node {name}"));
         Ok(())

@@ -38,7 +38,7 @@ impl Executable {
     }
 
     /// Call it once everything has started. On trial, the guard hears a pulse whenever `key` can be read.
-    pub fn show_pulse(&self, client: Arc<dyn Client>, key: Key) {
+    pub(super) fn show_pulse(&self, client: Arc<dyn Client>, key: Key) {
         if !self.is_on_trial() {
             return;
         }

@@ -6,6 +6,7 @@ mod executable;
 mod executables;
 mod guard;
 mod handover;
+mod node;
 mod preflight;
 mod safety_copy;
 mod server;
@@ -23,6 +24,7 @@ use crate::duration;
 pub use build::Release;
 pub use executable::Executable;
 pub use handover::hand_over;
+pub use node::{OfServer, announce};
 pub use server::attend;
 
 /// The flags of `berth up` and `berth join` that concern a release's executable.

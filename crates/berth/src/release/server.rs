@@ -76,19 +76,20 @@ impl Attendant {
                 Ok(()) => self.while_reporting(&key, self.executable.stage(&turn.image)).await,
                 failed => failed,
             };
-            // The turn may have been taken back during a long fetch.
-            let latest = store.get(&version_key()).map(|version| Turn::in_status(&version.content()["status"]));
-            self.report.is_switching = outcome.is_ok() && latest.as_ref() == Some(&turn);
             self.report.failure =
-                outcome.err().map(|why| Failure { image: turn.image.clone(), why: format!("{why:#}") });
+                outcome.as_ref().err().map(|why| Failure { image: turn.image.clone(), why: format!("{why:#}") });
+            if outcome.is_ok() {
+                self.report.is_switching = true;
+                let claimed = self.publish(&key, true).await;
+                // Read after the claim is stored: if the turn is taken back later than this, the next server waits.
+                let latest = store.get(&version_key()).map(|version| Turn::in_status(&version.content()["status"]));
+                if claimed.is_ok() && latest.as_ref() == Some(&turn) {
+                    return self.executable.try_out(&turn.image, attempt).await;
+                }
+                self.report.is_switching = false;
+            }
         }
-        let published = self.publish(&key, is_busy).await;
-        let is_going = self.report.is_switching && !self.executable.is_on_trial();
-        if is_going && published.is_ok() {
-            return self.executable.try_out(&turn.image, attempt).await;
-        }
-        self.report.is_switching &= !is_going;
-        published.map(|()| is_busy)
+        self.publish(&key, is_busy).await.map(|()| is_busy)
     }
 
     fn key(&self) -> Result<Key> {

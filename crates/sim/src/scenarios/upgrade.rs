@@ -11,9 +11,10 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::props::*;
-use super::{FEW_SEEDS, LONG_GRACE, holds_for_seeds};
+use super::{LONG_GRACE, holds_for_seeds};
 use crate::{Verdict, Weather, World, ensure};
 
+const SEEDS: u64 = 12;
 const LEVELS: usize = 3;
 /// The writes that an upgrader has sent outlive it here, as they do not in a server.
 const LAST_WRITE_MILLIS: i64 = 10_000;
@@ -129,5 +130,5 @@ async fn story(world: &mut World) -> Verdict {
 
 #[test]
 fn an_upgrade_takes_its_levels_in_order_and_ends() {
-    holds_for_seeds(FEW_SEEDS, LONG_GRACE, story);
+    holds_for_seeds(SEEDS, LONG_GRACE, story);
 }

@@ -2,6 +2,7 @@
 
 mod executables;
 mod levels;
+mod pools;
 mod refusals;
 
 use std::fs;
