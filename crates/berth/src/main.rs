@@ -6,6 +6,7 @@ mod capture;
 mod client;
 mod cluster;
 mod configure;
+mod console;
 mod data_dir;
 mod down;
 mod drain;
@@ -52,6 +53,7 @@ enum Command {
     Why(why::Why),
     Plan(plan::Plan),
     Gather(capture::Gather),
+    Console(console::Console),
     Backup(backup::Backup),
     Restore(backup::Restore),
     /// Make the tokens with which machines join
@@ -97,6 +99,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Why(why) => why.run(),
         Command::Gather(gather) => gather.run().map(|()| ExitCode::SUCCESS),
         Command::Plan(plan) => plan.run(),
+        Command::Console(console) => console.run(),
         Command::Backup(backup) => backup.run().map(|()| ExitCode::SUCCESS),
         Command::Restore(restore) => restore.run().map(|()| ExitCode::SUCCESS),
         Command::Token(token) => token.run().map(|()| ExitCode::SUCCESS),

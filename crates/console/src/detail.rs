@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_api::resource::{NODES, PODS};
+use berth_api::resource::NODES;
 use berth_api::{JsonExt, Key, Object};
 use berth_view::{Node, Pod};
 use serde_json::{Value, json};
@@ -33,7 +33,7 @@ pub fn of(board: &Board, object: &Arc<Object>) -> Value {
     let rows = pods.iter().take(MOST_PODS).map(|((state, word), pod)| json!([reference(pod), state, word]));
     let mut containers = listed(&content["spec"]["containers"], "name");
     containers.extend(listed(&content["spec"]["initContainers"], "name"));
-    containers.retain(|_| object.key.resource == PODS);
+    containers.retain(|_| view.pod(&object.key).is_some_and(|pod| pod.node.is_some()));
     json!({
         "object": reference(object), "created": object.created.millis(), "facts": facts,
         "podCount": pods.len(), "pods": rows.collect::<Vec<_>>(), "containers": containers,

@@ -56,7 +56,8 @@ fn when<'a>(status: &'a Value, kind: &str, holds: &str) -> Option<&'a str> {
 fn release(status: &Value) -> Progress<'_> {
     let (message, latest) = (when(status, "Progressing", "True"), &status["history"][0]);
     let is_finished = message.is_none() && latest["state"] != "Partial";
-    let percent = if is_finished { Some(100) } else { percent_in(find_condition(status, "Progressing")["message"].text()) };
+    let percent =
+        if is_finished { Some(100) } else { percent_in(find_condition(status, "Progressing")["message"].text()) };
     let version = status["desired"]["version"].as_str().or(latest["version"].as_str()).unwrap_or("an unnamed release");
     Progress {
         total: 100,

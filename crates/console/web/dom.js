@@ -44,6 +44,18 @@ function set(element, name, value) {
   else element.setAttribute(name, value);
 }
 
+/**
+ * An element whose children are costly, and are built again only when `stamp` changes. The page may have one at a time.
+ * @param {string} selector
+ * @param {string} stamp
+ * @param {() => Child} build
+ */
+export const stamped = (selector, stamp, build) =>
+  h(selector, { 'data-stamp': stamp }, stampOf(document.querySelector('[data-stamp]')) !== stamp && build());
+
+/** @param {Node | null} node */
+const stampOf = (node) => (node instanceof Element ? node.getAttribute('data-stamp') : null);
+
 /** @param {Node} node */
 const keyOf = (node) => `${node.nodeName} ${node instanceof Element ? (node.getAttribute('data-key') ?? node.classList[0]) : ''}`;
 
@@ -56,7 +68,7 @@ export function update(shown, fresh) {
   const spare = Map.groupBy(shown.childNodes, keyOf);
   const wanted = [...fresh.childNodes].map((child) => {
     const old = spare.get(keyOf(child))?.shift();
-    if (old && !old.isEqualNode(child)) alter(old, child);
+    if (old && !(stampOf(old) ? stampOf(old) === stampOf(child) : old.isEqualNode(child))) alter(old, child);
     return old ?? child;
   });
   spare.forEach((unused) => unused.forEach((child) => child.remove()));

@@ -67,7 +67,7 @@ function switchTheme() {
 const SHORTCUTS = {
   '/': () => find('[name=q]')?.focus(),
   m: () => find('.tile[tabindex="0"]')?.focus(),
-  w: () => find('aside h2')?.focus(),
+  w: () => (find('aside')?.checkVisibility() ? find('aside h2')?.focus() : find('nav .narrow')?.click()),
   d: () => find('#forecast')?.click(),
   t: switchTheme,
   Escape: () => (chosen('object') ? find('.close')?.click() : choose({ q: '' })),

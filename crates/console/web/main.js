@@ -38,7 +38,7 @@ function content() {
   return [
     header(page, trouble), alarm(trouble, heard),
     h(trouble ? 'div.body.stale' : 'div.body', {}, h('main', { tabindex: -1, 'data-key': chosen('view') }, view(page)), panel(page)),
-    footer(),
+    footer(page),
   ];
 }
 
@@ -56,12 +56,12 @@ function drawSoon() {
 
 /** Waits for a change, or a few seconds. Returns how long the work on it took. */
 async function advance() {
-  const pulse = await get('pulse', state.version === undefined ? {} : { version: String(state.version), lost: state.trouble ? '1' : '' });
+  const pulse = await get('pulse', state.version === undefined ? {} : { version: String(state.version) });
   const started = performance.now();
   if (!state.page || pulse.version !== state.version || (pulse.live && !pulse.trouble && started - state.readAt > STALE_MILLIS)) {
     const cluster = await get('cluster');
     cluster.nodes.sort((one, other) => byName(one.name, other.name));
-    state.page = { beat: 0, ...state.page, cluster, live: pulse.live, edition: (state.page?.edition ?? 0) + 1 };
+    state.page = { beat: 0, ...state.page, cluster, source: pulse.source, live: pulse.live, edition: (state.page?.edition ?? 0) + 1 };
     Object.assign(state, { version: pulse.version, readAt: performance.now() });
   }
   Object.assign(state, { trouble: pulse.trouble, refused: false }, !pulse.trouble && { heard: Date.now() });

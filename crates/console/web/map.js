@@ -1,6 +1,6 @@
 // Zones, their nodes, and the pods on each.
 
-import { h } from './dom.js';
+import { h, stamped } from './dom.js';
 import { dots, mark } from './dots.js';
 import { byName, counted, number, zoneName } from './format.js';
 import { badge, checkbox, empty, heading, percent } from './parts.js';
@@ -33,8 +33,14 @@ const troubles = (pods) => ['failing', 'waiting'].flatMap((state) => {
   return count ? [`${count} ${state}`] : [];
 });
 
+/** @param {Tile} node */
+const isTroubled = (node) => node.pods.some((pod) => pod[2] === 'failing');
+
 /** @param {Page} page */
-export function mapView({ cluster }) {
+export const mapView = ({ cluster, edition }) => stamped('div.map', `${edition} ${location.hash}`, () => map(cluster));
+
+/** @param {Cluster} cluster */
+function map(cluster) {
   const text = searched();
   /** @param {Pod} pod */
   const isFound = (pod) => !text || `${pod[0]}/${pod[1]}`.includes(text);
@@ -57,9 +63,11 @@ export function mapView({ cluster }) {
       'aria-current': (id === selected || isHome) && 'true',
     };
     const showsAll = isNamed(node);
-    const picture = dots(node.pods, grid, (pod) => isChosen(pod) && (showsAll || isFound(pod)));
-    const alarm = node.pods.some((pod) => pod[2] === 'failing') ? '.troubled' : '';
-    return h(`a.tile.${node.state}${alarm}`, attributes, grid.tiny ? picture : [title(node), picture, meters(node)]);
+    /** @param {Pod} pod */
+    const isLit = (pod) => isChosen(pod) && (showsAll || isFound(pod));
+    const picture = dots(node.pods, grid, isLit);
+    const looks = [node.state, isTroubled(node) && 'troubled', node.pods.length > 0 && !node.pods.some(isLit) && 'unlit'];
+    return h(`a.tile.${looks.filter(Boolean).join('.')}`, attributes, grid.tiny ? picture : [title(node), picture, meters(node)]);
   };
 
   const pods = [...cluster.nodes.flatMap((node) => node.pods), ...cluster.unplaced];
@@ -70,6 +78,7 @@ export function mapView({ cluster }) {
     unplaced(cluster, cluster.unplaced.filter(isFound)),
     h(grid.tiny ? 'div.zones.tiny' : 'div.zones', {}, zones.map(([zone, members]) =>
       h('section.zone', { 'data-key': zone }, zoneHeading(zone, members), h('div.tiles', {}, members.map(tile))))),
+    grid.tiny && tileLegend(nodes),
     !nodes.length && empty(text ? 'No node or pod matches.' : cluster.knowsNodes ? 'This cluster has no nodes.' : 'Nodes could not be read.'),
   ];
 }
@@ -119,6 +128,15 @@ function legend(pods) {
   return h('ul.legend', {}, POD_STATES.map((state) => groups.has(state) && h('li', {}, mark(state), `${number(groups.get(state)?.length ?? 0)} ${state}`)));
 }
 
+/** @param {Tile[]} nodes */
+function tileLegend(nodes) {
+  /** @param {string} look @param {string} label @param {(node: Tile) => boolean} test */
+  const entry = (look, label, test) =>
+    nodes.some(test) && h('li', {}, h(`i.swatch.${look}`), `${counted(nodes.filter(test).length, 'node')} ${label}`);
+  return h('ul.legend', {}, entry('down', 'not ready', (node) => node.state === 'down'),
+    entry('cordoned', 'cordoned', (node) => node.state === 'cordoned'), entry('troubled', 'with failing pods', isTroubled));
+}
+
 /** @param {Cluster} cluster @param {Pod[]} pods */
 function unplaced(cluster, pods) {
   const namespace = chosen('namespace');
@@ -129,5 +147,5 @@ function unplaced(cluster, pods) {
     return h('a.chip', { href: opening(podId(first)) }, mark('waiting'), `${first[0]}/${name}`, rest.length > 0 && h('span.muted', {}, `× ${number(rest.length + 1)}`));
   });
   const more = groups.length - chips.length;
-  return groups.length > 0 && h('section.unplaced', {}, h('h2', {}, 'Waiting for a node'), chips, more > 0 && h('span.muted', {}, `and ${number(more)} more`));
+  return groups.length > 0 && h('div.unplaced', {}, h('h2', {}, 'Waiting for a node'), chips, more > 0 && h('span.muted', {}, `and ${number(more)} more`));
 }

@@ -5,6 +5,7 @@
 /**
  * @typedef {object} Page what every view is drawn from
  * @property {Cluster} cluster
+ * @property {string} source the server's address, if there is one
  * @property {boolean} live
  * @property {number} edition grows with each reading of the cluster
  * @property {number} beat grows every few seconds while it is live

@@ -41,7 +41,7 @@
  * @property {Rollout[]} rollouts
  */
 
-/** @typedef {{version: number, live: boolean, trouble: string | null}} Pulse */
+/** @typedef {{version: number, source: string, live: boolean, trouble: string | null}} Pulse */
 /** @typedef {{uid: string, time: number, count: number, warning: boolean, reason: string, message: string, object: Ref}} ClusterEvent */
 
 /**

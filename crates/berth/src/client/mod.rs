@@ -47,6 +47,8 @@ pub struct Target {
 pub struct Remote {
     client: kube::Client,
     pub kinds: Kinds,
+    /// The server's host and port, if there is just one.
+    pub authority: String,
     /// Each watch is ended this soon, in case nothing else notices that its connection has died.
     watch_time: Duration,
 }
@@ -54,8 +56,10 @@ pub struct Remote {
 impl Target {
     pub async fn connect(&self) -> Result<Remote> {
         let config = self.config().await.context("cannot find a cluster; set KUBECONFIG or pass --kubeconfig")?;
+        let authority = config.cluster_url.authority().and_then(|it| it.as_str().rsplit('@').next());
+        let authority = authority.unwrap_or_default().into();
         let client = transport::client(config).context("cannot use the kubeconfig")?;
-        Ok(Remote { client, kinds: Kinds::built_in(), watch_time: Duration::from_secs(60) })
+        Ok(Remote { client, authority, kinds: Kinds::built_in(), watch_time: Duration::from_secs(60) })
     }
 
     async fn config(&self) -> Result<kube::Config> {
@@ -135,7 +139,12 @@ impl Remote {
     pub fn over(servers: Arc<Failover>) -> Self {
         let service = tower::service_fn(move |request| servers.clone().send(request));
         let watch_time = Duration::from_secs(30 * 60);
-        Self { client: kube::Client::new(service, "default"), kinds: Kinds::built_in(), watch_time }
+        Self {
+            client: kube::Client::new(service, "default"),
+            authority: String::new(),
+            kinds: Kinds::built_in(),
+            watch_time,
+        }
     }
 
     fn kind(&self, resource: &str) -> Result<&Kind, Status> {

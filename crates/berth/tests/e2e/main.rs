@@ -9,6 +9,7 @@ mod application;
 mod apply;
 mod cluster_kinds;
 mod command;
+mod console;
 mod containers;
 mod controllers;
 mod differential;
