@@ -91,15 +91,16 @@ function gridFor(nodes, tiny) {
 }
 
 /**
- * Picks out the selected pod, or the selected workload's pods, or the namespace's.
+ * Picks out the selected pod, or the selected workload's pods. If none is on the map, the namespace's.
  * @param {Cluster} cluster
  * @returns {(pod: Pod) => boolean}
  */
 function spotlight(cluster) {
   const [selected, namespace] = [chosen('object'), chosen('namespace')];
   const workload = cluster.workloads.findIndex(({ object }) => idOf(object) === selected);
-  if (workload >= 0) return (pod) => pod[3] === workload;
-  if (selected.startsWith('pods/')) return (pod) => podId(pod) === selected;
+  /** @type {(pod: Pod) => boolean} */
+  const isSelected = workload >= 0 ? (pod) => pod[3] === workload : (pod) => podId(pod) === selected;
+  if (selected && cluster.nodes.some((node) => node.pods.some(isSelected))) return isSelected;
   return (pod) => !namespace || pod[0] === namespace;
 }
 

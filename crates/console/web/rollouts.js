@@ -4,22 +4,32 @@ import { h } from './dom.js';
 import { number } from './format.js';
 import { badge, empty, firstRows, heading, link, percent } from './parts.js';
 import { idOf, objectFilter } from './route.js';
+import { problemsByObject } from './why.js';
 
 /** @import { Page } from './route.js' */
 /** @import { Rollout } from './types.js' */
 
 /** In the order in which they are listed. */
 const STATES = /** @type {const} */ ({
-  failing: ['bad', 'Failing'], moving: ['busy', 'Under way'], paused: ['warn', 'Paused'], done: ['good', 'Complete'],
+  failing: ['bad', 'Failing'], stuck: ['bad', 'Stuck'], moving: ['busy', 'Under way'], paused: ['warn', 'Paused'], done: ['good', 'Complete'],
 });
 
 /** @type {Record<string, string>} */
 const TITLES = { ClusterVersion: 'Release', MachineConfigPool: 'Machine configuration', MachineSet: 'Machines', Deployment: 'Deployments' };
 
 /** @param {Page} page */
-export function rolloutsView({ cluster }) {
-  const passes = objectFilter();
-  const found = cluster.rollouts.filter(({ object }) => passes(object));
+export function rolloutsView(page) {
+  const [passes, problems] = [objectFilter(), problemsByObject(page)];
+  /**
+   * A status admits failure only after a deadline, but the cause is known sooner.
+   * @param {Rollout} rollout
+   * @returns {Rollout}
+   */
+  const explained = (rollout) => {
+    const problem = problems.get(idOf(rollout.object));
+    return rollout.state === 'moving' && problem?.verdict === 'broken' ? { ...rollout, state: 'stuck', message: `Because ${problem.reason}` } : rollout;
+  };
+  const found = page.cluster.rollouts.filter(({ object }) => passes(object)).map(explained);
   const order = Object.keys(STATES);
   const sections = [...Map.groupBy(found, ({ object }) => object.kind)].map(([kind, members]) => {
     const [shown, more] = firstRows(members.sort((one, other) => order.indexOf(one.state) - order.indexOf(other.state)));

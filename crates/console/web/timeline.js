@@ -58,7 +58,7 @@ export function timeline({ events, moves, blockers }) {
   ];
   const axis = Array.from({ length: ticks }, (_, index) => h('span', {}, duration(index * tick)));
   return lanes.length > 0 && h('section', { 'data-key': 'timeline' },
-    h('h2', {}, 'Timeline'),
+    h('h2', {}, 'Timeline ', h('span.muted', {}, 'at its worst')),
     h('div.card.timeline', { style: `--ticks: ${ticks}` },
       h('ol', {}, h('li.axis', { 'aria-hidden': 'true' }, h('span.name'), h('span.track', {}, axis)), lanes),
       h('ul.legend', {}, Object.entries(PHASES).map(([phase, label]) => used.has(phase) && h('li', {}, h(`i.${phase}`), label)))),

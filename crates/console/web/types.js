@@ -20,7 +20,7 @@
 /**
  * @typedef {object} Rollout
  * @property {Ref} object
- * @property {'failing' | 'moving' | 'paused' | 'done'} state
+ * @property {'failing' | 'stuck' | 'moving' | 'paused' | 'done'} state
  * @property {number} total
  * @property {number} done
  * @property {number} begun
@@ -55,13 +55,14 @@
  * @property {ClusterEvent[]} events
  */
 
-/** @typedef {'healthy' | 'waiting' | 'broken' | 'unknown'} Verdict */
+/** @typedef {'healthy' | 'warning' | 'waiting' | 'broken' | 'unknown'} Verdict */
 
 /**
  * @typedef {object} Finding
  * @property {string} cause
  * @property {Verdict} verdict
  * @property {boolean} likely
+ * @property {string} reason
  * @property {{object: Ref, state: string}[]} chain
  * @property {string[]} evidence
  * @property {{text: string, command: string | null}[]} fixes

@@ -12,7 +12,8 @@ import { chosen, idOf } from './route.js';
 const MOST_OF_A_CAUSE = 4;
 const MOST_AT_ALL = 200;
 const VERDICTS = /** @type {const} */ ({
-  healthy: ['good', 'Healthy'], waiting: ['warn', 'Waiting'], broken: ['bad', 'Needs attention'], unknown: ['quiet', 'Cannot tell'],
+  healthy: ['good', 'Healthy'], waiting: ['warn', 'Waiting'], broken: ['bad', 'Needs attention'],
+  warning: ['quiet', 'Worth a look'], unknown: ['quiet', 'Cannot tell'],
 });
 
 /** @param {Verdict} verdict */
@@ -44,8 +45,14 @@ function finding({ cause, verdict, likely, chain, evidence, fixes }) {
     h('h3', {}, spaced(cause), likely && h('span.muted', {}, ' (likely)')),
     h('ol.chain', {}, chain.map(({ object, state }) => h('li', {}, `${object.kind} `, link(object, object.name), ` ${state}`))),
     evidence.length > 0 && [h('h4', {}, 'Evidence'), h('ul.evidence', {}, evidence.map((line) => h('li', {}, line)))],
-    fixes.length > 0 && [h('h4', {}, 'What would fix it'), fixes.map(({ text, command }) => [h('p', {}, text), command && h('pre.command', {}, command)])]);
+    fixes.length > 0 && [h('h4', {}, 'What would fix it'), fixes.map(({ text, command }) => [h('p', {}, text), command && commandLine(command)])]);
 }
+
+/**
+ * Wraps between words, and not at their hyphens.
+ * @param {string} command
+ */
+const commandLine = (command) => h('pre.command', {}, command.split(/(\s+)/).map((part) => (part.trim() ? h('span', {}, part) : part)));
 
 /** @param {string[]} unknowns */
 export const caveats = (unknowns) => unknowns.length > 0 &&
@@ -77,10 +84,10 @@ function group(cause, problems) {
  * The two ends of the chain: what shows, and its root.
  * @param {Problem} problem
  */
-function brief({ chain, affected }) {
-  const [first, root] = [chain[0], chain[chain.length - 1]];
+function brief({ chain, reason, affected }) {
+  const [first] = chain;
   return h('div.problem', { 'data-key': idOf(first.object) },
     h('p', {}, `${first.object.kind} `, link(first.object), ` ${first.state}`),
-    root !== first && h('p.muted', {}, `${root.object.kind} ${root.object.name} ${root.state}`),
-    affected.length > 1 && h('p.muted', { title: affected.slice(0, 20).map(fullName).join('\n') }, `Affects ${counted(affected.length, 'object')}`));
+    !reason.endsWith(first.state) && !first.state.endsWith(reason) && h('p.muted', {}, `Because ${reason}`),
+    affected.length > chain.length && h('p.muted', { title: affected.slice(0, 20).map(fullName).join('\n') }, `Affects ${counted(affected.length, 'object')}`));
 }

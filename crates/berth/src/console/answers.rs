@@ -20,6 +20,8 @@ use crate::client::Remote;
 /// How long the page waits to hear of a change, before it hears that there was none.
 const PULSE: Duration = Duration::from_secs(3);
 const PROBE_TIME: Duration = Duration::from_secs(5);
+/// An explanation waits no longer for the log that it would quote.
+const QUOTE_TIME: Duration = Duration::from_secs(1);
 /// How long a reading of a live cluster serves if nothing changes. Waits turn into faults as time passes.
 const READING_LASTS: Duration = Duration::from_secs(10);
 
@@ -51,12 +53,12 @@ impl Answers {
     pub async fn to(&self, name: &str, query: Query) -> Result<Bytes, Status> {
         let answer: fn(&Reading, &Query) -> Result<Bytes, Status> = match name {
             "pulse" => return self.pulse(&query).await,
+            "why" => return self.why(query.key()).await,
             "logs" => return self.log(&query).await,
             "plan" => return self.forecast(&query).await,
             "cluster" => |reading, _| encode(reading.board.cluster()),
             "object" => |reading, query| encode(reading.board.detail(&query.key()).ok_or_else(absent)?),
             "events" => |reading, query| encode(reading.board.events(&query.event_filter())),
-            "why" => |reading, query| encode(reading.explainer().why(&query.key()).ok_or_else(absent)?),
             "survey" => |reading, query| encode(reading.explainer().survey(query.given("namespace"))),
             _ => return Err(Reason::NotFound.because("no such path")),
         };
@@ -93,6 +95,18 @@ impl Answers {
         encode(
             json!({"version": self.live.version(), "source": source, "live": self.live.is_live(), "trouble": trouble}),
         )
+    }
+
+    async fn why(&self, key: Key) -> Result<Bytes, Status> {
+        let reading = self.reading(false).await?;
+        let mut answer = aside(move || reading.explainer().why(&key)).await?.ok_or_else(absent)?;
+        if let Some(finding) = answer.findings.first_mut()
+            && let Some((pod, container)) = &finding.log
+            && let Ok(Ok(log)) = timeout(QUOTE_TIME, self.logs.read(pod, container)).await
+        {
+            finding.quote(&log);
+        }
+        encode(answer)
     }
 
     async fn log(&self, query: &Query) -> Result<Bytes, Status> {

@@ -42,7 +42,6 @@ fn a_link_works_once(console: &mut Console, browser: &mut Browser) {
 }
 
 fn changes_show_and_clicks_explain(cluster: &Cluster, web: &str, browser: &mut Browser) {
-    browser.wait_text("aside", "Nothing is stuck");
     cluster.patch(web, json!({"spec": {"replicas": 6}}));
     browser.wait_text(".legend", "6 ready");
     browser.click("[data-key=sim-1] .dots");

@@ -31,10 +31,10 @@ fn the_page_shows_a_saved_cluster() {
     browser.wait_count("#injected, u", 0);
 
     browser.click("nav a[href*=rollouts]");
-    browser.wait_text(".rollouts .moving", "37% of the way to 1.2.0");
+    browser.wait_text(".rollouts :is(.moving, .stuck)", "37% of the way to 1.2.0");
     browser.wait_text(".rollouts .failing", "1 of 3 nodes updated");
     browser.wait_text(".rollouts .failing", "the unit did not start");
-    browser.wait_text(".rollouts .moving", "2 of 3 machines ready");
+    browser.wait_text(".rollouts :is(.moving, .stuck)", "2 of 3 machines ready");
     browser.wait_text(".rollouts .paused", "1 of 4 pods current and available, 3 old to go");
 
     both_themes(&mut browser);
