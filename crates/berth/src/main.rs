@@ -3,6 +3,7 @@
 mod backup;
 #[allow(dead_code, unused_imports)]
 mod capture;
+mod check;
 mod client;
 mod cluster;
 mod configure;
@@ -54,6 +55,7 @@ enum Command {
     Plan(plan::Plan),
     Gather(capture::Gather),
     Console(console::Console),
+    Check(check::Check),
     Backup(backup::Backup),
     Restore(backup::Restore),
     /// Make the tokens with which machines join
@@ -100,6 +102,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Gather(gather) => gather.run().map(|()| ExitCode::SUCCESS),
         Command::Plan(plan) => plan.run(),
         Command::Console(console) => console.run(),
+        Command::Check(check) => check.run(),
         Command::Backup(backup) => backup.run().map(|()| ExitCode::SUCCESS),
         Command::Restore(restore) => restore.run().map(|()| ExitCode::SUCCESS),
         Command::Token(token) => token.run().map(|()| ExitCode::SUCCESS),

@@ -29,6 +29,9 @@ impl Logs {
 /// A node that is down keeps the server waiting for much longer.
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
 
+/// A kubelet sends this as if it were the log, when the container has just been removed.
+const KUBELET_EXCUSE: &str = "unable to retrieve container logs for ";
+
 pub async fn fetch(remote: &Remote, pod: &Key, container: &str, previous: bool) -> Result<String, String> {
     let Key { namespace, name, .. } = pod;
     check_name(namespace)
@@ -38,5 +41,6 @@ pub async fn fetch(remote: &Remote, pod: &Key, container: &str, previous: bool) 
     let query = format!("container={container}&previous={previous}&tailLines={LOG_LINES}&limitBytes={LOG_BYTES}");
     let path = format!("/api/v1/namespaces/{namespace}/pods/{name}/log?{query}");
     let answer = tokio::time::timeout(PATIENCE, remote.fetch(&path)).await.map_err(|_| "its node does not answer")?;
-    Ok(String::from_utf8_lossy(answer.map_err(|status| status.message)?.body()).into_owned())
+    let text = String::from_utf8_lossy(answer.map_err(|status| status.message)?.body()).into_owned();
+    if text.starts_with(KUBELET_EXCUSE) { Err(text) } else { Ok(text) }
 }

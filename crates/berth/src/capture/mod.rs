@@ -16,6 +16,7 @@ use crate::client::{Remote, Target};
 use crate::output::note;
 pub use gather::Gather;
 use listing::Connection;
+pub use listing::fetch_json;
 pub use live::Live;
 pub use logs::Logs;
 
