@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
-use crate::query::selectable_values;
+use crate::codec::skim::skim;
+use crate::query::{header_paths, selectable_values};
 use crate::schema::fields::shared;
 use crate::{JsonExt, Key, Labels, Time};
 
@@ -49,6 +50,14 @@ pub struct Owner {
 }
 
 impl Meta {
+    fn of(resource: &SmolStr, object: &Value) -> serde_json::Result<Self> {
+        let metadata = &object["metadata"];
+        let mut meta = Self::deserialize(metadata)?;
+        meta.key = Key::new(resource.clone(), metadata["namespace"].text(), metadata["name"].text());
+        meta.selectable = selectable_values(resource, object);
+        Ok(meta)
+    }
+
     pub fn controller(&self) -> Option<&Owner> {
         self.owners.iter().find(|owner| owner.controller == Some(true))
     }
@@ -75,9 +84,7 @@ const MANAGED_START: &[u8] = b",\"managedFields\":[";
 impl Draft {
     pub fn new(resource: &SmolStr, object: &Value) -> serde_json::Result<Self> {
         let metadata = &object["metadata"];
-        let mut meta = Meta::deserialize(metadata)?;
-        meta.key = Key::new(resource.clone(), metadata["namespace"].text(), metadata["name"].text());
-        meta.selectable = selectable_values(resource, object);
+        let meta = Meta::of(resource, object)?;
 
         let (api_version, kind) = (json!(object["apiVersion"].text()), json!(object["kind"].text()));
         let mut json = Vec::with_capacity(2048);
@@ -156,6 +163,18 @@ impl Deref for Object {
 }
 
 impl Object {
+    /// Takes back what `json` gave for an object without `managedFields`, and parses only the header. `None` for any
+    /// other text.
+    pub fn restored(resource: &SmolStr, content: Bytes) -> Option<Self> {
+        let header = skim(str::from_utf8(&content).ok()?, &header_paths(resource)).ok()?;
+        let revision = header["metadata"]["resourceVersion"].text().parse().ok()?;
+        let (api_version, kind) = (&header["apiVersion"], &header["kind"]);
+        let start = format!("{{\"apiVersion\":{api_version},\"kind\":{kind},\"metadata\":{{");
+        let is_as_encoded = content.starts_with(start.as_bytes()) && header["metadata"]["managedFields"].is_null();
+        let meta = Meta::of(resource, &header).ok().filter(|_| is_as_encoded)?;
+        Some(Self { meta, revision, content, managed: Box::default(), managed_at: 0 })
+    }
+
     pub fn json(&self) -> Bytes {
         if self.managed.is_empty() {
             return self.content.clone();

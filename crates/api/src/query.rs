@@ -162,6 +162,11 @@ fn selectable(resource: &str) -> &'static [&'static str] {
     }
 }
 
+/// All that an object's header is made from.
+pub(crate) fn header_paths(resource: &str) -> Vec<&'static str> {
+    [&["apiVersion", "kind", "metadata", "status.succeeded"], selectable(resource)].concat()
+}
+
 pub(crate) fn selectable_values(resource: &str, object: &Value) -> Box<[SmolStr]> {
     let read = |path: &&str| match (*path, path.split('.').fold(object, |value, field| &value[field])) {
         ("source", source) => source["component"].as_str().unwrap_or(object["reportingComponent"].text()).into(),

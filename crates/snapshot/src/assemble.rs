@@ -30,6 +30,8 @@ enum Find {
     /// Its definition may be in another file.
     Custom(Value),
     Listed(TypeMeta),
+    /// An object of this resource that cannot be read.
+    Lost(SmolStr, String),
     Problem(String),
 }
 
@@ -51,7 +53,7 @@ impl Sheet {
 fn find(kind: &Kind, mut value: Value) -> Find {
     let name = value["metadata"]["name"].text().to_owned();
     if name.is_empty() {
-        return Find::Problem(format!("a {} has no name", kind.kind));
+        return Find::Lost(kind.storage.clone(), format!("a {} has no name", kind.kind));
     }
     let latest = moment::latest_in(if kind.custom.is_some() { &value["metadata"] } else { &value });
     defaults::fill(kind, &mut value);
@@ -63,7 +65,7 @@ fn find(kind: &Kind, mut value: Value) -> Find {
     };
     match take_in(kind, value).and_then(|object| check(object).map_err(|error| error.to_string())) {
         Ok(object) => Find::Object(object, latest),
-        Err(problem) => Find::Problem(format!("{} {name}: {problem}", kind.kind)),
+        Err(problem) => Find::Lost(kind.storage.clone(), format!("{} {name}: {problem}", kind.kind)),
     }
 }
 
@@ -73,6 +75,8 @@ pub struct Assembly {
     pub objects: Vec<Arc<Object>>,
     pub whole: BTreeSet<SmolStr>,
     pub limited: BTreeMap<SmolStr, BTreeSet<SmolStr>>,
+    /// The resources that have lost an object, and so are whole nowhere.
+    damaged: BTreeSet<SmolStr>,
     pub latest: Time,
     pub origin: Option<Origin>,
     pub saved_logs: SavedLogs,
@@ -86,6 +90,7 @@ impl Assembly {
             objects: Vec::new(),
             whole: BTreeSet::new(),
             limited: BTreeMap::new(),
+            damaged: BTreeSet::new(),
             latest: Time::default(),
             origin: None,
             saved_logs: SavedLogs::default(),
@@ -114,6 +119,10 @@ impl Assembly {
     fn take(&mut self, found: Find, scope: Option<&SmolStr>) -> Result<(), String> {
         let resource = match found {
             Find::Problem(problem) => return Err(problem),
+            Find::Lost(resource, problem) => {
+                self.damaged.insert(resource);
+                return Err(problem);
+            }
             Find::Custom(value) => {
                 let (api_version, kind) = (value["apiVersion"].text(), value["kind"].text());
                 if api_version.is_empty() || kind.is_empty() {
@@ -147,6 +156,7 @@ impl Assembly {
         self.objects.sort_by(|one, other| one.key.cmp(&other.key).then(other.revision.cmp(&one.revision)));
         self.objects.dedup_by(|one, other| one.key == other.key);
         self.limited.retain(|resource, _| !self.whole.contains(resource));
+        self.limited.extend(self.damaged.into_iter().map(|resource| (resource, BTreeSet::new())));
         let mut snapshot = Snapshot {
             captured: self.latest,
             origin: Origin::Kubernetes,

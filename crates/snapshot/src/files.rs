@@ -36,7 +36,9 @@ impl Snapshot {
             gathered::read(folder, &mut assembly)?;
         }
         let read = |(path, scope): &(PathBuf, Option<SmolStr>)| {
-            let bytes = contents(path);
+            let filled =
+                |bytes: Vec<u8>| if bytes.trim_ascii().is_empty() { Err("it is empty".into()) } else { Ok(bytes) };
+            let bytes = contents(path).and_then(filled);
             Sheet::read(&assembly.kinds, name_of(path), scope.clone(), bytes.as_deref().map_err(String::clone))
         };
         assembly.add(parallel::map(&search.files, read));

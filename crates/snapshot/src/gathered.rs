@@ -7,8 +7,9 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use berth_api::resource::DEFINITIONS;
+use berth_api::resource::{DEFINITIONS, SECRETS};
 use berth_api::{Change, Key, Kind, Object, Time};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smol_str::SmolStr;
@@ -134,7 +135,7 @@ pub(crate) fn read(root: &Path, into: &mut Assembly) -> Result<(), String> {
         let (Some(kind), Some(path)) = (outline.add_to(&mut into.kinds), objects_path(root, &name)) else { continue };
         let (before, mut problems) = (into.objects.len(), Vec::new());
         let outcomes = match fs::read(&path) {
-            Ok(bytes) => objects_in(&kind, &bytes),
+            Ok(bytes) => objects_in(&kind, &bytes.into()),
             Err(error) => Vec::from_iter((count > 0).then(|| Err(error.to_string()))),
         };
         for outcome in outcomes {
@@ -161,7 +162,7 @@ pub(crate) fn read(root: &Path, into: &mut Assembly) -> Result<(), String> {
 }
 
 /// Going by lines is faster, and a damaged one hides no other.
-fn objects_in(kind: &Kind, bytes: &[u8]) -> Vec<Result<Arc<Object>, String>> {
+fn objects_in(kind: &Kind, bytes: &Bytes) -> Vec<Result<Arc<Object>, String>> {
     let named =
         |object: Arc<Object>| if object.key.name.is_empty() { Err("an item has no name".into()) } else { Ok(object) };
     let Some(items) = bytes.strip_prefix(LIST_START.as_bytes()) else {
@@ -177,7 +178,13 @@ fn objects_in(kind: &Kind, bytes: &[u8]) -> Vec<Result<Arc<Object>, String>> {
     let ends = memchr::memchr_iter(b'\n', items).chain([items.len()]);
     let lines: Vec<_> = ends.map(|end| &items[std::mem::replace(&mut start, end + 1)..end]).zip(2..).collect();
     parallel::map(&lines, |(line, number): &(&[u8], usize)| {
-        let value = serde_json::from_slice(line.strip_suffix(b",").unwrap_or(line));
-        take_in(kind, value.map_err(|_| format!("line {number} is not a JSON object"))?).and_then(named)
+        let json = line.strip_suffix(b",").unwrap_or(line);
+        // Secrets are redacted again, in case the file was edited.
+        if let Some(object) = Object::restored(&kind.storage, bytes.slice_ref(json)).filter(|_| kind.storage != SECRETS)
+        {
+            return named(Arc::new(object));
+        }
+        let value = serde_json::from_slice(json).map_err(|_| format!("line {number} is not a JSON object"))?;
+        take_in(kind, value).and_then(named)
     })
 }

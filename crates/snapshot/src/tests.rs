@@ -3,7 +3,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use berth_api::resource::*;
-use berth_api::{JsonExt, ZONE_LABEL};
+use berth_api::{FieldSelector, JsonExt, Query, ZONE_LABEL};
 use serde_json::{Value, json};
 
 use super::*;
@@ -50,6 +50,17 @@ fn a_kind_that_was_not_captured_is_unknown_and_not_absent() {
     assert_eq!(error("pod/a"), "there is no pod \"a\" in namespace default; try -n shop");
     assert!(error("secret/a").starts_with("there is no secret"));
     assert!(error("cm/a").contains("not captured"));
+}
+
+#[test]
+fn an_object_that_cannot_be_read_is_named_and_unknown() {
+    let (folder, mut broken) = (tempfile::tempdir().unwrap(), pod("b"));
+    broken["spec"]["priority"] = "high".into();
+    write(folder.path(), "empty.yaml", "\n");
+    write(folder.path(), "pods.json", json!([pod("a"), broken]).to_string());
+    let snapshot = read(folder.path());
+    assert!(snapshot.gaps[0].ends_with("empty.yaml: it is empty") && snapshot.gaps[1].contains("pods.json: Pod b: "));
+    assert!(snapshot.find("pod/a", "shop").is_ok() && snapshot.find("pod/b", "shop").unwrap_err().contains("unknown"));
 }
 
 #[test]
@@ -190,6 +201,16 @@ fn a_gathered_folder_reads_back_whole_and_holds_no_secret() {
     assert!(!fs::read_to_string(&secrets).unwrap().contains("hunter2"));
     assert_eq!(secrets.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert!(Folder::create(folder.path()).is_err());
+}
+
+#[test]
+fn objects_read_from_a_gather_answer_field_selectors() {
+    let snapshot = read(gathered().0.path());
+    let count = |fields| {
+        let query = Query { fields: FieldSelector::parse(PODS, fields).unwrap(), ..Query::all(PODS) };
+        snapshot.all(PODS).iter().filter(|pod| query.matches(pod) && pod.type_meta() == ("v1", "Pod")).count()
+    };
+    assert_eq!((count("status.phase=Pending,spec.restartPolicy=Always"), count("spec.nodeName=n1")), (2, 0));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Turns bytes into JSON values, within fixed limits.
 
 pub mod protobuf;
+pub(crate) mod skim;
 pub mod wire;
 pub mod yaml;
 
