@@ -1,7 +1,6 @@
 //! The `berth` command.
 
 mod backup;
-#[allow(dead_code, unused_imports)]
 mod capture;
 mod check;
 mod client;
