@@ -112,11 +112,14 @@ pub fn of(base: &Base, operation: &Operation, run: &Run) -> Vec<String> {
             && ["cluster-autoscaler", "karpenter"].iter().any(|it| deployment.key.name.contains(it))
     });
     tell(scalers.map(|it| name_of(&it.key)).collect(), &|it| format!("A node autoscaler may make room: {it}."));
+    let checks = snapshot.all(MACHINE_HEALTH_CHECKS).iter().filter(|_| !base.lost.is_empty());
+    tell(checks.map(|it| name_of(&it.key)).collect(), &|it| format!("Health checks may replace the machines: {it}."));
 
     let uncaptured: Vec<_> =
         CONSULTED.into_iter().filter(|resource| has_moves && !snapshot.is_whole(resource)).collect();
     let plurals: Vec<_> = uncaptured.iter().filter_map(|resource| resource.split('.').next()).collect();
     found.extend((!plurals.is_empty()).then(|| format!("Not captured: {}.", plurals.join(", "))));
+    found.extend((!base.lost.is_empty()).then(|| "A node is taken to have the default grace of 50s.".into()));
     if !base.is_berth() && has_moves {
         found.push("The scheduler and controllers are taken to have the default settings of Kubernetes 1.34.".into());
     }

@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_api::Key;
-use berth_api::resource::JOBS;
+use berth_api::resource::{JOBS, NODES};
 use berth_view::Pod;
 
 use crate::reading::{is_undecided, ready_among, touched, unschedulable};
 use crate::stage::Stage;
 use crate::workload::{Workload, is_fixture};
 use crate::{Blocker, name_of};
+
+const SERVER_LABELS: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 
 /// Each workload must get back the ready pods that it had.
 pub fn from_loss(stage: &Stage) -> Vec<Blocker> {
@@ -31,7 +33,20 @@ pub fn from_loss(stage: &Stage) -> Vec<Blocker> {
         let had = ready_among(&workload.pods(&base.view)).min(workload.size(stage.view()).unwrap_or(i64::MAX));
         (ready_among(&workload.pods(stage.view())) < had).then(|| shortfall(stage, workload, had))
     });
-    short.chain(bare).collect()
+    short.chain(bare).chain(lost_quorum(stage)).collect()
+}
+
+/// Not certain, since etcd and the servers may run elsewhere too.
+fn lost_quorum(stage: &Stage) -> Option<Blocker> {
+    let nodes = stage.base.view.list(NODES, "");
+    let servers: Vec<_> = nodes.filter(|node| SERVER_LABELS.iter().any(|key| node.labels.get(key).is_some())).collect();
+    let left = servers.iter().filter(|node| stage.base.is_up(&node.key.name)).count();
+    (left * 2 <= servers.len() && servers.iter().any(|node| stage.base.lost.contains(&node.key.name))).then(|| Blocker {
+        object: "the control plane".into(),
+        reason: "ControlPlane".into(),
+        message: format!("keeps {left} of its {} nodes; without a majority nothing is replaced", servers.len()),
+        ..Blocker::default()
+    })
 }
 
 /// Each workload among `applied` that the change stirs must get all its pods ready, as `kubectl rollout status` asks.

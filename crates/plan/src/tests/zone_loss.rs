@@ -37,3 +37,13 @@ fn nothing_is_evicted_when_the_only_zone_is_lost() {
     let forecast = lose_a(&Cluster::of(&["a1", "a2"]).with([deployment("web", 2, small())]));
     assert_eq!((reasons(&forecast), impact(&forecast, "web").after), (vec!["NotEvicted"], 0), "{forecast}");
 }
+
+#[test]
+fn recovery_needs_a_majority_of_the_control_plane() {
+    let server = json!({"metadata": {"labels": {"node-role.kubernetes.io/control-plane": ""}}});
+    let verdict = |servers: &[&str]| {
+        let cluster = Cluster::of(&["a1", "a2", "b1", "c1"]);
+        lose_a(&servers.iter().fold(cluster, |cluster, name| cluster.edit(&Key::node(*name), server.clone()))).verdict
+    };
+    assert_eq!([verdict(&["a1", "b1", "c1"]), verdict(&["a1", "a2", "b1"])], [Verdict::Finishes, Verdict::Depends]);
+}
