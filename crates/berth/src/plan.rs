@@ -122,6 +122,8 @@ impl Plan {
             Some(_) => say(serde_json::to_string_pretty(&forecast)?),
             None => say(&forecast),
         }
+        // Freeing a large snapshot takes a noticeable time.
+        std::mem::forget(capture);
         Ok(ExitCode::from(if forecast.is_clear() { 0 } else { 3 }))
     }
 }

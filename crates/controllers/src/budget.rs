@@ -16,7 +16,7 @@ const RESERVATION_SECONDS: i64 = 120;
 
 /// A budget's pods are counted when it is first decided, and from then on one change at a time.
 #[derive(Default)]
-pub struct Budgets(BTreeMap<Key, Census>);
+pub struct Budgets(BTreeMap<Key, Option<Census>>);
 
 #[derive(Default)]
 struct Census {
@@ -76,8 +76,10 @@ impl Decider for Budgets {
         let is_reshaped = || change.removed || change.previous.as_deref().map(essence) != Some(essence(&change.object));
         match key.resource.as_str() {
             BUDGETS => {
-                if is_reshaped() {
+                if change.removed {
                     self.0.remove(key);
+                } else if is_reshaped() {
+                    self.0.insert(key.clone(), None);
                 }
                 due.push(key.clone());
             }
@@ -94,7 +96,7 @@ impl Decider for Budgets {
     fn decide(&mut self, key: &Key, context: &mut Context) -> Decision {
         let (view, mut decision) = (context.view, Decision::default());
         let Some(budget) = view.budget(key) else { return decision };
-        let census = self.0.entry(key.clone()).or_insert_with(|| Census::of(view, budget));
+        let census = self.0.entry(key.clone()).or_default().get_or_insert_with(|| Census::of(view, budget));
         let (mut healthy, mut reserved) = (census.healthy, Map::new());
         for (name, since) in &budget.status.disrupted_pods {
             let is_pending = |pod: &&Arc<Pod>| {
@@ -148,7 +150,7 @@ impl Budgets {
         }
         for (pod, sign) in before.map(|pod| (pod, -1)).into_iter().chain(after.map(|pod| (pod, 1))) {
             for key in view.budgets_of(pod).map(|budget| &budget.object.key) {
-                self.0.get_mut(key).into_iter().for_each(|census| census.count(pod, sign));
+                self.0.get_mut(key).into_iter().flatten().for_each(|census| census.count(pod, sign));
                 due.push(key.clone());
             }
         }

@@ -7,7 +7,7 @@ use berth_api::resource::REPLICATION_CONTROLLERS;
 use berth_api::{Change, Key, Labels, Object, Owner, Selector, Write};
 use berth_view::{Decision, View};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::MAX_WRITES;
 
@@ -53,7 +53,15 @@ impl Selectors {
 }
 
 pub fn selector_of(object: &Object) -> Option<Selector> {
-    let selector = &object.value()["spec"]["selector"];
+    #[derive(Deserialize)]
+    struct Document {
+        spec: Spec,
+    }
+    #[derive(Deserialize)]
+    struct Spec {
+        selector: Value,
+    }
+    let selector = &object.decode::<Document>().ok()?.spec.selector;
     if object.key.resource == REPLICATION_CONTROLLERS {
         Labels::deserialize(selector).ok().map(|labels| Selector::exactly(&labels))
     } else {

@@ -118,6 +118,10 @@ fn is_settled(view: &View, object: &Object) -> bool {
     }
     match object.key.resource.as_str() {
         NODES => view.node(&object.key.name).is_none_or(|node| node.readiness == Readiness::Ready),
+        BUDGETS => view.budget(&object.key).is_none_or(|budget| {
+            let pods = budget.spec.selector.iter().flat_map(|it| view.pods_matching(&object.key.namespace, it));
+            budget.allowed() > 0 && pods.filter(|pod| pod.is_healthy()).count() as i64 == budget.status.current_healthy
+        }),
         PERSISTENT_VOLUME_CLAIMS => object.decode().is_ok_and(|it: Document| it.status.phase == "Bound"),
         DEPLOYMENTS | REPLICA_SETS | REPLICATION_CONTROLLERS | STATEFUL_SETS | DAEMON_SETS => {
             let Document { spec, status } = object.decode().unwrap_or_default();

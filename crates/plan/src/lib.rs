@@ -17,6 +17,7 @@ mod verdict;
 mod workload;
 
 use std::sync::Arc;
+use std::thread;
 
 pub use berth_drain::Options as DrainOptions;
 use berth_snapshot::Snapshot;
@@ -33,6 +34,8 @@ const MOST_RUNS: usize = 32;
 /// Runs stop once they have cost this much, in objects loaded. Counting work, not time, keeps the answer repeatable.
 const WORK: usize = 150_000;
 const WORK_OF_A_WRITE: usize = 25;
+/// Each holds a fork in memory.
+const MOST_THREADS: usize = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -58,6 +61,22 @@ pub fn forecast_in(snapshot: &Snapshot, operation: &Operation, runs: Option<usiz
     };
     let first = play(0);
     let affordable = (WORK / (base.objects.len() + WORK_OF_A_WRITE * first.writes).max(1)).min(MOST_RUNS);
-    let others = (1..runs.unwrap_or(affordable).max(FEWEST_RUNS)).map(play).collect();
+    let numbers: Vec<_> = (1..runs.unwrap_or(affordable).max(FEWEST_RUNS)).collect();
+    let others = side_by_side(&numbers, &play);
     Ok(verdict::weigh(&base, operation, first, others))
+}
+
+fn side_by_side(numbers: &[usize], play: &(impl Fn(usize) -> Run + Sync)) -> Vec<Run> {
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let play_all = |numbers: &[usize]| numbers.iter().copied().map(play).collect::<Vec<_>>();
+    thread::scope(|scope| {
+        let shares = numbers.chunks(numbers.len().div_ceil(threads));
+        let workers: Vec<_> =
+            shares.map(|it| (it, thread::Builder::new().spawn_scoped(scope, move || play_all(it)))).collect();
+        let outcomes = workers.into_iter().map(|(share, worker)| match worker {
+            Ok(worker) => worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Err(_) => play_all(share),
+        });
+        outcomes.flatten().collect()
+    })
 }

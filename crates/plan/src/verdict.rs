@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use crate::base::Base;
 use crate::reading::Run;
 use crate::text::{counted, some_of, span};
-use crate::{Blocker, EventKind, Forecast, Impact, Move, Operation, Span, Stranded, Verdict, name_of, unknowns};
+use crate::{Blocker, EventKind, Fate, Forecast, Impact, Move, Operation, Span, Stranded, Verdict, name_of, unknowns};
 
 const MOST_ALTERNATIVES: usize = 8;
 
@@ -173,8 +173,12 @@ fn summary(forecast: &Forecast, runs: &[&Run]) -> String {
     let time = forecast.duration.map(|duration| format!(" in {}", span(duration))).unwrap_or_default();
     let is_sure = forecast.stranded.iter().any(|it| it.certain);
     let stranded = runs.iter().map(|run| run.stranded.len()).max().unwrap_or(0);
+    let lost = forecast.moves.iter().filter(|it| it.fate == Fate::NotReplaced).count();
     let finishing = runs.iter().filter(|run| run.verdict == Verdict::Finishes).count();
     match forecast.verdict {
+        Verdict::Finishes if stranded == 0 && forecast.operation.starts_with("drain") && lost > 0 => {
+            format!("It finishes{time}, and leaves no pod Pending, but {} without a replacement.", counted(lost, "pod"))
+        }
         Verdict::Finishes if stranded == 0 => format!("It finishes{time}, and leaves no pod Pending."),
         Verdict::Finishes => {
             format!(

@@ -41,11 +41,13 @@ fn lost_quorum(stage: &Stage) -> Option<Blocker> {
     let nodes = stage.base.view.list(NODES, "");
     let servers: Vec<_> = nodes.filter(|node| SERVER_LABELS.iter().any(|key| node.labels.get(key).is_some())).collect();
     let left = servers.iter().filter(|node| stage.base.is_up(&node.key.name)).count();
-    (left * 2 <= servers.len() && servers.iter().any(|node| stage.base.lost.contains(&node.key.name))).then(|| Blocker {
-        object: "the control plane".into(),
-        reason: "ControlPlane".into(),
-        message: format!("keeps {left} of its {} nodes; without a majority nothing is replaced", servers.len()),
-        ..Blocker::default()
+    (left * 2 <= servers.len() && servers.iter().any(|node| stage.base.lost.contains(&node.key.name))).then(|| {
+        Blocker {
+            object: "the control plane".into(),
+            reason: "ControlPlane".into(),
+            message: format!("keeps {left} of its {} nodes; without a majority nothing is replaced", servers.len()),
+            ..Blocker::default()
+        }
     })
 }
 

@@ -39,7 +39,9 @@ pub struct Run {
 
 impl Run {
     pub fn read(stage: &Stage, operation: &Operation, ending: Ending) -> Self {
-        let Ending { at, blockers, staying, mut events, unknowns } = ending;
+        let Ending { at, blockers, staying, mut events, mut unknowns } = ending;
+        unknowns
+            .extend(stage.misfits().take(1).map(|why| format!("A write failed that the cluster may accept: {why}")));
         events.extend(events::of(stage));
         let (moves, stranded) = moves::of(stage);
         let workloads = touched(stage);

@@ -1,7 +1,7 @@
 //! Stands in for the admission that a forecast cannot run, by what it did to older pods.
 
 use berth_api::resource::{DAEMON_SETS, DEPLOYMENTS, PODS, REPLICA_SETS, STATEFUL_SETS};
-use berth_api::{Action, Draft, JsonExt, Meta, Owner, Status, Write};
+use berth_api::{Action, Draft, JsonExt, Meta, Owner, Patch, Status, Write, schema};
 use berth_store::Commit;
 use futures_util::FutureExt;
 use serde::Deserialize;
@@ -14,16 +14,22 @@ use crate::gaps::{self, REVISION_LABEL};
 const MUTATED: [&str; 5] = ["containers", "initContainers", "securityContext", "nodeSelector", "tolerations"];
 
 impl Stage {
-    /// Stores a workload's status as it is. The registry would also drop from its template what a newer Kubernetes has
-    /// added, and so set off a rollout. `None` for any other write.
+    /// Stores a workload's status or a pod's labels as they are; `None` for any other write. The registry would also
+    /// respell the spec as Kubernetes 1.34 does, which sets off a rollout or counts as a forbidden edit.
     pub(super) fn commit_verbatim(&self, write: &Write) -> Option<Result<(), Status>> {
-        let (DEPLOYMENTS | REPLICA_SETS | STATEFUL_SETS | DAEMON_SETS, "status", Action::Update(value)) =
-            (write.key.resource.as_str(), write.subresource, &write.action)
-        else {
-            return None;
+        let value = match (write.key.resource.as_str(), write.subresource, &write.action) {
+            (DEPLOYMENTS | REPLICA_SETS | STATEFUL_SETS | DAEMON_SETS, "status", Action::Update(value)) => {
+                value.clone()
+            }
+            (PODS, "", Action::Patch(patch @ Patch::Merge(fields))) if fields["metadata"]["labels"].is_object() => {
+                let mut pod = self.view().get(&write.key)?.content();
+                patch.apply(&mut pod, schema::custom()).ok()?;
+                pod
+            }
+            _ => return None,
         };
         let expected = Some(value["metadata"]["resourceVersion"].text().parse().ok()?);
-        let commit = Commit { draft: Draft::new(&write.key.resource, value).ok()?, expected, remove: false };
+        let commit = Commit { draft: Draft::new(&write.key.resource, &value).ok()?, expected, remove: false };
         Some(
             self.registry
                 .store()

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use berth_api::resource::{BUDGETS, PERSISTENT_VOLUME_CLAIMS, PODS};
+use berth_api::resource::{PERSISTENT_VOLUME_CLAIMS, PODS};
 use berth_api::{Change, Clock, Key, Owner, Reason, Status, Time, Write, Written};
 use berth_controllers::Forecasters;
 use berth_driver::{Driver, Job, Outcome, Ticket};
@@ -95,26 +95,23 @@ impl Stage {
     fn cast(&mut self) {
         let base = self.base.clone();
         let grace = self.luck.between(NODE_GRACE_SECONDS.0, NODE_GRACE_SECONDS.1, &mut self.rng);
-        let Forecasters { owners, garbage_collector, others } =
+        let Forecasters { deciders, garbage_collector } =
             Forecasters::new(Duration::from_secs(grace.unsigned_abs()), base.lost.clone());
-        let dormant = |decider| {
+        let notable = base.deltas.iter().filter(|delta| !delta.pod.after.as_deref().is_some_and(Forecasters::is_plain));
+        let notable: Vec<_> = notable.collect();
+        for decider in deciders {
             let base = base.clone();
             let is_wanted = move |delta: &Delta, key: &Key| {
-                delta.change.object.revision > base.revision
-                    || [PODS, BUDGETS].contains(&key.resource.as_str())
-                    || base.unsettled.contains(key)
+                delta.change.object.revision > base.revision || key.resource == PODS || base.unsettled.contains(key)
             };
-            Box::new(Choosy { decider, is_wanted })
-        };
-        let besides_pods: Vec<_> = base.deltas.iter().filter(|delta| delta.key().resource != PODS).collect();
-        owners.into_iter().for_each(|decider| self.enlist(dormant(decider), besides_pods.iter().copied()));
-        others.into_iter().for_each(|decider| self.enlist(dormant(decider), &base.deltas));
+            self.enlist(Box::new(Choosy { decider, is_wanted }), notable.iter().copied());
+        }
         // The claims of ephemeral volumes go with their pods. Other owners may just not have been captured.
         let is_wanted = |delta: &Delta, key: &Key| delta.change.removed && key.resource == PERSISTENT_VOLUME_CLAIMS;
         self.enlist(Box::new(Choosy { decider: garbage_collector, is_wanted }), []);
         let back_off = if base.is_berth() { 0 } else { UPSTREAM_BACK_OFF_MILLIS };
         self.enlist(Box::new(Tardy::new(Scheduler::default(), self.luck, (100, back_off))), &base.deltas);
-        self.enlist(Box::new(self.agents.clone()), &base.deltas);
+        self.enlist(Box::new(self.agents.clone()), notable);
         self.enlist(Box::new(self.owners.clone()), []);
     }
 
@@ -133,6 +130,14 @@ impl Stage {
     /// What the stand-ins had to guess. Each follows "It depends on".
     pub fn doubts(&self) -> BTreeSet<String> {
         self.agents.lock().doubts.union(&self.owners.lock().doubts).cloned().collect()
+    }
+
+    /// Why writes that deciders kept trying were found invalid. The captured cluster may well accept them.
+    pub fn misfits(&self) -> impl Iterator<Item = &str> {
+        let errors = self.parked.iter().filter_map(|(_, outcome)| outcome.error.as_ref());
+        errors
+            .filter(|error| [Reason::Invalid, Reason::BadRequest].contains(&error.reason))
+            .map(|it| it.message.as_str())
     }
 
     /// Whether pods keep being made and removed, or there is just too much to follow.

@@ -76,3 +76,12 @@ fn webhooks_and_autoscalers_are_named_and_a_sidecar_is_expected_again() {
     assert_says(&forecast, "Webhooks may change or refuse new pods: injector.");
     assert_says(&forecast, "An autoscaler, which is not run, may resize Deployment shop/web.");
 }
+
+#[test]
+fn a_stateful_set_of_an_older_kubernetes_gets_its_pod_back() {
+    let older =
+        json!({"metadata": {"labels": {"apps.kubernetes.io/pod-index": null}}, "spec": {"enableServiceLinks": null}});
+    let cluster = Cluster::of(&["a1", "b1"]).with([workload("StatefulSet", "db", 2, small())]);
+    let forecast = cluster.edit(&Key::new(PODS, "shop", "db-0"), older).drain(&["b1"]);
+    assert_eq!(forecast.moves[0].fate, Fate::Ready, "{forecast}");
+}
