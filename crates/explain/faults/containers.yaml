@@ -1,7 +1,7 @@
-# Faults that need a real node. Each has a namespace of its name; plant.rs describes the steps.
+# Faults that need a real node. Each has a namespace of its name; docs/why.md describes the steps.
 - name: image-missing
   why: {pod/app: ImagePullFailed}
-  steps: [{make: pod/app, container: {image: "example.test/missing:1"}}]
+  steps: [{make: pod/app, container: {image: "127.0.0.1:1/shop:1"}}]
 - name: image-never
   why: {pod/app: ImageNotPresent}
   steps: [{make: pod/app, container: {image: "example.test/missing:1", imagePullPolicy: Never}}]

@@ -1,4 +1,4 @@
-# Faults on nodes that have no agent. Each has a namespace of its name; plant.rs describes the steps.
+# Faults on nodes that have no agent. Each has a namespace of its name; docs/why.md describes the steps.
 - name: nodes
   why: {node/a1: null, node/lost: NodeUnreachable, node/full-disk: NodePressure}
   steps:
@@ -25,6 +25,7 @@
 # Placement
 - name: too-big
   why: {deployment/web: InsufficientResources}
+  cured: [{start: web, count: 1}]
   steps: [{make: deployment/web, with: {spec: {replicas: 2}}, container: {resources: {requests: {cpu: "6", memory: 1Gi}}}}]
 - name: no-room
   why: {pod/app: InsufficientResources}
@@ -38,9 +39,10 @@
   why: {pod/app: NodeSelectorMismatch}
   steps: [{make: pod/app, pod: {nodeSelector: {pool: general, disk: nvme}}}]
 - name: node-affinity
-  why: {pod/app: NodeSelectorMismatch}
+  why: {deployment/web: NodeSelectorMismatch}
+  cured: [{start: web, count: 1}]
   steps:
-    - make: pod/app
+    - make: deployment/web
       pod:
         affinity:
           nodeAffinity:
@@ -50,10 +52,12 @@
   why: {pod/app: UntoleratedTaint}
   steps: [{make: pod/app, pod: {nodeSelector: {pool: gpu}}}]
 - name: two-obstacles
-  why: {pod/app: UntoleratedTaint}
-  steps: [{make: pod/app, pod: {nodeSelector: {pool: gpu}}, container: {resources: {requests: {cpu: "5"}}}}]
+  why: {deployment/web: UntoleratedTaint}
+  cured: [{start: web, count: 1}]
+  steps: [{make: deployment/web, pod: {nodeSelector: {pool: gpu}}, container: {resources: {requests: {cpu: "5"}}}}]
 - name: cordon
   why: {pod/app: NodeCordoned}
+  cured: [{start: app, count: 1}]
   steps: [{make: pod/app, pod: {nodeSelector: {pool: spare}}}]
 - name: only-node-down
   why: {pod/app: NodeUnreachable}
@@ -86,6 +90,7 @@
               - {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: cache}}}
 - name: spread
   why: {deployment/web: TopologySpread}
+  cured: [{start: web, count: 3}]
   steps:
     - make: deployment/web
       with: {spec: {replicas: 3}}
@@ -171,6 +176,7 @@
 # Admission
 - name: quota
   why: {service/web: QuotaExceeded}
+  cured: [{await: deployment/web, at: /status/replicas, is: 3}]
   steps:
     - {make: resourcequota/compute, with: {spec: {hard: {requests.cpu: 200m}}}}
     - {await: resourcequota/compute, at: /status/used/requests.cpu, is: "0"}
@@ -196,6 +202,7 @@
     - {make: deployment/web, container: {resources: {limits: {memory: 1Gi}}}}
 - name: account
   why: {deployment/web: ServiceAccountMissing}
+  cured: [{start: web, count: 1}]
   steps: [{make: deployment/web, pod: {serviceAccountName: deployer}}]
 - name: priority-class
   why: {deployment/web: PriorityClassMissing}
@@ -208,7 +215,6 @@
 - name: webhook
   why: {deployment/web: WebhookUnavailable}
   steps:
-    - {make: service/policy, with: {spec: {selector: {app: policy}, ports: [{port: 443}]}}}
     - make: validatingwebhookconfiguration/policy
       with:
         webhooks:
@@ -221,6 +227,22 @@
             clientConfig: {url: "https://127.0.0.1:1/check"}
     - {refused: pod/trial}
     - {make: deployment/web}
+- name: policy
+  why: {deployment/web: AdmissionDenied}
+  steps:
+    - make: validatingadmissionpolicy/owner-label
+      with:
+        spec:
+          matchConstraints: {resourceRules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}]}
+          validations: [{expression: "'owner' in object.metadata.labels", message: every pod needs the label owner}]
+    - make: validatingadmissionpolicybinding/owner-label
+      with:
+        spec:
+          policyName: owner-label
+          validationActions: [Deny]
+          matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: policy}}}
+    - {refused: pod/trial}
+    - {make: deployment/web}
 
 # Workloads
 - name: paused
@@ -229,6 +251,13 @@
     - {make: deployment/web}
     - {start: web, count: 1}
     - {patch: deployment/web, with: {spec: {paused: true, template: {metadata: {labels: {version: "2"}}}}}}
+- name: no-surge-room
+  why: {deployment/web: HostPortTaken}
+  steps:
+    - {make: deployment/web, pod: {nodeSelector: {disk: ssd}}, container: {ports: [{containerPort: 80, hostPort: 9090}]}}
+    - {start: web, count: 1}
+    - {await: deployment/web, at: /status/availableReplicas, is: 1}
+    - {patch: deployment/web, with: {spec: {template: {metadata: {labels: {version: "2"}}}}}}
 - name: suspended
   why: {job/import: Suspended, cronjob/nightly: Suspended}
   steps:
@@ -253,12 +282,14 @@
 # Traffic
 - name: service-selector
   why: {service/web: SelectorMatchesNothing}
+  cured: [{await: endpoints/web, at: /subsets/0/ports/0/port, is: 80}]
   steps:
     - {make: deployment/web}
     - {start: web, count: 1}
     - {make: service/web, with: {spec: {selector: {app: webb}, ports: [{port: 80}]}}}
 - name: target-port
   why: {service/web: TargetPortMismatch}
+  cured: [{await: endpoints/web, at: /subsets/0/ports/0/port, is: 8080}]
   steps:
     - {make: deployment/web, container: {ports: [{name: web, containerPort: 8080}]}}
     - {start: web, count: 1}
@@ -278,11 +309,13 @@
     - {delete: pod/app}
 - name: stuck-namespace
   why: {namespace/stuck-namespace: Finalizer}
+  cured: [{await: namespace/stuck-namespace, at: /metadata, is: null}]
   steps:
     - {make: configmap/ledger, with: {metadata: {finalizers: [example.test/archive]}}}
     - {delete: namespace/stuck-namespace}
 - name: tight-budget
   why: {node/d1: BudgetTooStrict, poddisruptionbudget/web: BudgetTooStrict}
+  cured: [{start: web, count: 2}, {await: poddisruptionbudget/web, at: /status/disruptionsAllowed, is: 1}]
   steps:
     - {make: node/d1, with: {spec: {taints: &apart [{key: apart, effect: NoSchedule}]}}}
     - {make: deployment/web, pod: {nodeName: d1}}
@@ -325,3 +358,14 @@
     - {make: widget/failing, with: {status: {conditions: [{type: Ready, status: "False", reason: LicenceExpired, message: the licence ended in March}]}}}
     - {make: widget/owner, with: {status: {conditions: [{type: Ready, status: "False", reason: Deploying}]}}}
     - {make: deployment/part, owner: widget/owner, pod: {serviceAccountName: widget}}
+
+# Kubernetes has no machines.
+- name: machines
+  only: berth
+  why: {machineset/broken: MachineFailed}
+  steps:
+    - make: machineset/broken
+      with:
+        spec:
+          selector: {matchLabels: {set: broken}}
+          template: {metadata: {labels: {set: broken}}, spec: {providerSpec: {value: {provider: absent}}}}

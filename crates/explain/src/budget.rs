@@ -33,7 +33,7 @@ impl Inquiry<'_> {
             };
             let mut finding = Finding::new(
                 Cause::BudgetTooStrict,
-                format!("{field} is {value}, which spares none of {}", count(expected, "pod")),
+                format!("{field} is {value}, with only {} in all", count(expected, "pod")),
             );
             let workload = self.refer(&self.workload_of(&covered.object).key);
             if budget.spec.min_available.is_number()

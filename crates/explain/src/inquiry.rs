@@ -15,7 +15,7 @@ use smol_str::SmolStr;
 
 use crate::events::Events;
 use crate::words::{closest, span};
-use crate::{Answer, Cause, Explainer, Finding, Reference, Verdict, fleet, placement};
+use crate::{Answer, Cause, Explainer, Finding, Reference, Verdict, fleet, placement, storage};
 
 /// How long an ordinary step may take before it is called stuck.
 const PATIENCE_SECONDS: i64 = 60;
@@ -29,6 +29,7 @@ pub struct Inquiry<'a> {
     pub now: Time,
     pub events: Events<'a>,
     pub placement: placement::Memory,
+    pub storage: storage::Memory<'a>,
     /// By namespace, each workload with the labels that it gives its pods.
     pub templates: BTreeMap<SmolStr, Rc<[(Key, Labels)]>>,
     /// By label, the values that nodes have.
@@ -96,9 +97,22 @@ impl Deref for Subject<'_> {
 impl<'a> Inquiry<'a> {
     pub fn new(explainer: &'a Explainer) -> Self {
         let Explainer { snapshot, view, .. } = explainer;
-        let (placement, templates, domains, unknowns, followed, path) = Default::default();
+        let (placement, storage, templates, domains, unknowns, followed, path) = Default::default();
         let (now, events) = (snapshot.captured, Events::new(snapshot));
-        Self { explainer, snapshot, view, now, events, placement, templates, domains, unknowns, followed, path }
+        Self {
+            explainer,
+            snapshot,
+            view,
+            now,
+            events,
+            placement,
+            storage,
+            templates,
+            domains,
+            unknowns,
+            followed,
+            path,
+        }
     }
 
     pub fn answer(mut self, key: &Key) -> Option<Answer> {

@@ -18,6 +18,8 @@ mod removal;
 mod storage;
 mod survey;
 mod template;
+#[cfg(test)]
+mod tests;
 mod text;
 mod traffic;
 mod words;

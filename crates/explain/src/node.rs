@@ -52,7 +52,7 @@ impl Inquiry<'_> {
     fn ailment(&mut self, subject: &Subject) -> Option<Report> {
         let (ready, name) = (subject.condition("Ready"), quoted(&subject.key.name));
         let since =
-            Time::of(&ready["lastTransitionTime"]).map(|time| format!(" for {}", self.age(time))).unwrap_or_default();
+            Time::of(&ready["lastTransitionTime"]).map(|time| format!(" (for {})", self.age(time))).unwrap_or_default();
         let (state, finding) = match ready["status"].text() {
             "True" => {
                 let (condition, cure) =
@@ -61,7 +61,7 @@ impl Inquiry<'_> {
             }
             "False" => {
                 let finding = Finding::new(Cause::NodeNotReady, words::condition(ready));
-                (format!("has not been ready{since}"), finding.fix("Repair what its agent reports, on the machine."))
+                (format!("is not ready{since}"), finding.fix("Repair what its agent reports, on the machine."))
             }
             "" => {
                 let finding = Finding::new(Cause::NodeNotReady, "its agent has never reported")
@@ -74,7 +74,7 @@ impl Inquiry<'_> {
                     .citing([words::condition(ready)])
                     .fix("Bring back the machine, its network or its agent.")
                     .fix_by("Only if it is powered off, release its pods and volumes.", retire);
-                (format!("has been unreachable{since}"), finding)
+                (format!("is unreachable{since}"), finding)
             }
         };
         Some(Report::new(state, [finding]))

@@ -133,7 +133,7 @@ impl Inquiry<'_> {
         }
         let raise = reference.merge(json!({"spec": {"hard": enough}}));
         Finding::at(Cause::QuotaExceeded, reference, format!("limits {}", clauses.join("; and ")))
-            .fix_by(format!("Raise the quota to hold {} more.", count(wanted.max(1), "pod")), raise)
+            .fix_by(format!("Raise the quota to hold {}.", count(wanted.max(1), "more pod")), raise)
             .fix("Ask for less, or remove something else from the namespace.")
     }
 

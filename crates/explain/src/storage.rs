@@ -1,5 +1,8 @@
 //! Claims and volumes.
 
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use berth_api::resource::*;
@@ -13,6 +16,14 @@ use crate::words::{self, amount, clip, full_name, list};
 use crate::{Cause, Finding};
 
 const MAX_VOLUMES_CITED: usize = 3;
+
+/// What one question has learnt about storage.
+#[derive(Default)]
+pub struct Memory<'a> {
+    volumes: OnceCell<Vec<Rc<Volume>>>,
+    /// By claim.
+    users: OnceCell<BTreeMap<Key, Vec<&'a Arc<Pod>>>>,
+}
 
 impl<'a> Inquiry<'a> {
     pub fn claim(&mut self, subject: &Subject) -> Report {
@@ -123,7 +134,7 @@ impl<'a> Inquiry<'a> {
             ))
     }
 
-    fn no_volume(&mut self, claim: &Claim, candidates: &[Volume]) -> Finding {
+    fn no_volume(&mut self, claim: &Claim, candidates: &[Rc<Volume>]) -> Finding {
         let class = claim.class_name().unwrap_or_default();
         if claim.class_name().is_none() && candidates.is_empty() {
             return Finding::new(Cause::StorageClassMissing, "it names no class, and none is the default")
@@ -153,10 +164,13 @@ impl<'a> Inquiry<'a> {
     }
 
     /// The volumes of its class, the free ones first.
-    fn volumes_for(&self, claim: &Claim) -> Vec<Volume> {
-        let volumes = self.view.list(PERSISTENT_VOLUMES, "").map(Volume::of);
-        let mut volumes: Vec<_> = volumes.filter(|volume| volume.has_class_of(claim)).collect();
-        volumes.sort_by_key(|volume| volume.phase() == "Bound");
+    fn volumes_for(&self, claim: &Claim) -> Vec<Rc<Volume>> {
+        let all = self
+            .storage
+            .volumes
+            .get_or_init(|| self.view.list(PERSISTENT_VOLUMES, "").map(|it| Rc::new(Volume::of(it))).collect());
+        let mut volumes: Vec<_> = all.iter().filter(|volume| volume.has_class_of(claim)).cloned().collect();
+        volumes.sort_by_cached_key(|volume| volume.phase() == "Bound");
         volumes
     }
 
@@ -166,8 +180,15 @@ impl<'a> Inquiry<'a> {
     }
 
     pub fn users_of(&self, claim: &Key) -> Vec<&'a Arc<Pod>> {
-        let pods = self.snapshot.list(PODS, &claim.namespace).iter().filter_map(|object| self.view.pod(&object.key));
-        pods.filter(|pod| !pod.is_finished() && pod.shape.claims(&pod.key).any(|(key, _)| key == *claim)).collect()
+        let index = || {
+            let mut users = BTreeMap::<_, Vec<_>>::new();
+            let pods = self.snapshot.all(PODS).iter().filter_map(|object| self.view.pod(&object.key));
+            for pod in pods.filter(|pod| !pod.is_finished()) {
+                pod.shape.claims(&pod.key).for_each(|(claim, _)| users.entry(claim).or_default().push(pod));
+            }
+            users
+        };
+        self.storage.users.get_or_init(index).get(claim).cloned().unwrap_or_default()
     }
 
     pub fn volume(&mut self, subject: &Subject) -> Report {

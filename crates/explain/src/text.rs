@@ -24,7 +24,7 @@ impl Display for Answer {
         }
         for finding in &self.findings {
             page.gap();
-            page.chain("", &finding.chain);
+            page.chain(&finding.chain);
             page.gap();
             page.wrap("  Cause     ", &format!("{}{}", finding.cause, remarks(finding)));
             for (index, line) in finding.evidence.iter().enumerate() {
@@ -97,10 +97,10 @@ impl Page {
     }
 
     /// A namespace is named where it changes.
-    fn chain(&mut self, indent: &str, chain: &[Link]) {
+    fn chain(&mut self, chain: &[Link]) {
         let mut namespace = None;
         for Link { object, state } in chain {
-            let label = if namespace.is_none() { indent } else { "  because " };
+            let label = if namespace.is_none() { "" } else { "  because " };
             match namespace.replace(&object.namespace) == Some(&object.namespace) {
                 true => self.wrap(label, &format!("{} {} {state}", object.kind, object.name)),
                 false => self.wrap(label, &format!("{object} {state}")),

@@ -109,6 +109,10 @@ impl Inquiry<'_> {
 
     fn service_without_selector(&mut self, subject: &Subject) -> Report {
         let (namespace, name) = (&subject.key.namespace, &subject.key.name);
+        // A server that listens only on loopback publishes no address.
+        if (namespace.as_str(), name.as_str()) == ("default", "kubernetes") {
+            return Report::healthy("stands for the API server");
+        }
         let mut slices =
             self.view.list(ENDPOINT_SLICES, namespace).filter(|slice| slice.labels.get(SERVICE_LABEL) == Some(name));
         let listed = self.view.get(&subject.key.sibling(ENDPOINTS, name.clone()));

@@ -31,8 +31,10 @@ pub fn count(number: impl Display, noun: &str) -> String {
 /// "a, b and c", or "a, b, c, d and 7 more".
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut items = items.into_iter();
-    let mut shown: Vec<_> = items.by_ref().take(MAX_LISTED).map(|item| item.to_string()).collect();
-    shown.extend(Some(items.count()).filter(|more| *more > 0).map(|more| format!("{more} more")));
+    let mut shown: Vec<_> = items.by_ref().take(MAX_LISTED + 1).map(|item| item.to_string()).collect();
+    if let Some((last, more @ 1..)) = shown.last_mut().zip(Some(items.count())) {
+        *last = format!("{} more", more + 1);
+    }
     match shown.split_last() {
         Some((last, [])) => last.clone(),
         Some((last, others)) => format!("{} and {last}", others.join(", ")),

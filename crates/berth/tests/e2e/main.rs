@@ -39,6 +39,7 @@ mod storage;
 mod support;
 mod upgrades;
 mod watch;
+mod why;
 mod wire;
 mod workload_kinds;
 mod workloads;

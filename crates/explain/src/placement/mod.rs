@@ -2,6 +2,7 @@
 
 mod bench;
 mod change;
+mod naming;
 mod obstacle;
 mod recorded;
 mod remedy;
@@ -17,7 +18,7 @@ use serde_json::{Value, json};
 use smol_str::SmolStr;
 
 pub use bench::{Bench, Trial};
-pub use obstacle::near_labels;
+pub use naming::near_labels;
 pub use remedy::unmet_rules;
 
 use crate::inquiry::{Inquiry, Report, Subject};

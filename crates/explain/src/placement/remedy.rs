@@ -86,7 +86,8 @@ impl Inquiry<'_> {
         let mut commands: Vec<_> = on_node.iter().map(|change| is_cordon(change).then(|| uncordon(node))).collect();
         commands.extend((!on_pod.is_empty()).then(|| self.command_for(pod, &on_pod)));
         let command = commands.into_iter().collect::<Option<Vec<_>>>().map(|commands| commands.join(" && "));
-        Fix { text: format!("{clauses}: it then fits on node {node}."), command }
+        let place = if on_node.is_empty() { format!("on node {node}") } else { "there".into() };
+        Fix { text: format!("{clauses}: it then fits {place}."), command }
     }
 
     fn command_for(&self, pod: &Pod, changes: &[&Change]) -> Option<String> {

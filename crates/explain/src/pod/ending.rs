@@ -80,7 +80,7 @@ impl Inquiry<'_> {
                 None => return Report::new("has failed", self.failed_containers(case)),
             },
             reason => {
-                let fix = match subject.condition("PodScheduled")["status"] == "True" && reason.starts_with("OutOf") {
+                let fix = match reason.starts_with("OutOf") {
                     true => format!(
                         "Lower its requests. If {} is set, leave it out so that the scheduler picks a node.",
                         self.field(subject, "nodeName")

@@ -35,7 +35,8 @@ impl Inquiry<'_> {
         }
         let finding = self.exit(case, container, end);
         let tally = (restarts > 0).then(|| count(restarts, "restart"));
-        let timing = run_time(end).map(|time| format!("its last run took {}", span(time)));
+        let timing =
+            run_time(end).filter(|time| !time.is_zero()).map(|time| format!("its last run took {}", span(time)));
         let finding = finding.citing([tally.into_iter().chain(timing).collect::<Vec<_>>().join("; ")]);
         Some(match restarts {
             _ if policy == "Never" => Report::new("has a failed container", [finding]),
@@ -78,7 +79,7 @@ impl Inquiry<'_> {
                     .find(|it| it.0 == code);
                 let signal = signal.map(|(_, name)| format!(" ({name})")).unwrap_or_default();
                 Finding::new(Cause::ContainerCrashed, format!("{title} exits with code {code}{signal}"))
-                    .fix_by("Fix what the program reports.", logs)
+                    .fix_by("Read its log, and correct what it reports.", logs)
             }
         };
         self.with_log(finding.citing([said]), case, container)

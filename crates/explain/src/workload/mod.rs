@@ -2,6 +2,7 @@
 
 mod autoscaler;
 mod batch;
+mod deployment;
 mod spread;
 
 use std::sync::Arc;
@@ -16,8 +17,6 @@ use crate::placement::near_labels;
 use crate::words::{self, count};
 use crate::{Cause, Finding};
 
-const REVISION: &str = "deployment.kubernetes.io/revision";
-
 fn replicas(subject: &Subject) -> i64 {
     subject.spec()["replicas"].as_i64().unwrap_or(1)
 }
@@ -31,62 +30,6 @@ fn share(ready: i64, wanted: i64, what: &str) -> String {
 }
 
 impl<'a> Inquiry<'a> {
-    pub fn deployment(&mut self, subject: &Subject) -> Report {
-        let (wanted, status) = (replicas(subject), subject.status());
-        let (available, updated) = (status["availableReplicas"].int(), status["updatedReplicas"].int());
-        let sets: Vec<_> = self.view.dependents(&subject.uid).filter(|it| it.key.resource == REPLICA_SETS).collect();
-        let pods: Vec<_> = sets.iter().flat_map(|set| self.pods_of(set)).filter(|pod| !pod.is_finished()).collect();
-        let is_rolling = status["replicas"].int() > updated || (sets.len() > 1 && updated < wanted);
-        let is_done = !is_rolling && available >= wanted;
-        let mut findings = self.among(pods.iter().copied().filter(|pod| !is_done || !pod.is_deleting()));
-        if is_done {
-            findings.extend(self.unobserved(subject));
-            return self.settled(share(available, wanted, "available"), findings, &pods);
-        }
-        for set in &sets {
-            let Some(set) = self.subject(&set.key) else { continue };
-            let refusals = self.shortfall(&set, replicas(&set));
-            findings.splice(
-                ..0,
-                refusals.into_iter().map(|finding| finding.under(set.reference.clone(), "cannot create pods")),
-            );
-        }
-        if subject.spec()["paused"].flag() && (is_rolling || updated < wanted) {
-            let finding = Finding::new(Cause::Paused, "it is paused")
-                .fix_by("Resume it.", subject.reference.kubectl("rollout resume"));
-            findings.push(if available >= wanted { finding.warning() } else { finding });
-        }
-        let progress = subject.condition("Progressing");
-        let is_stalled = progress["reason"] == "ProgressDeadlineExceeded";
-        if findings.is_empty() {
-            let finding = match subject
-                .when("ReplicaFailure", "True")
-                .or(Some(progress).filter(|it| it["status"] == "False" && !is_stalled))
-            {
-                Some(failure) => self.interpret(subject, failure["message"].text(), wanted - status["replicas"].int()),
-                None => vec![self.unexplained(subject, &pods, &[REPLICA_SETS, PODS])],
-            };
-            findings.extend(finding);
-        }
-        if !is_rolling {
-            return Report::new(share(available, wanted, "available"), findings);
-        }
-        if subject.annotation(REVISION).parse::<u64>().is_ok_and(|revision| revision > 1) {
-            let undo = |finding: Finding| match finding.verdict == crate::Verdict::Broken
-                && finding.chain.first().is_some_and(|it| it.object.resource == PODS)
-            {
-                true => finding.fix_by("Go back to the revision before.", subject.reference.kubectl("rollout undo")),
-                false => finding,
-            };
-            findings = findings.into_iter().map(undo).collect();
-        }
-        let verb = if is_stalled { "has stalled in its rollout" } else { "has not finished its rollout" };
-        Report::new(
-            format!("{verb}, with {updated} of {} updated and {available} available", count(wanted, "pod")),
-            findings,
-        )
-    }
-
     pub fn replica_set(&mut self, subject: &Subject) -> Report {
         self.keeper(subject, replicas(subject), subject.status()["readyReplicas"].int())
     }

@@ -1,0 +1,83 @@
+//! Deployments and their rollouts.
+
+use berth_api::JsonExt;
+use berth_api::resource::{PODS, REPLICA_SETS};
+use serde_json::json;
+
+use super::{replicas, share};
+use crate::inquiry::{Inquiry, Report, Subject};
+use crate::words::count;
+use crate::{Cause, Finding, Fix, Verdict};
+
+/// What an old pod may be keeping from a new one.
+const CONTESTED: [Cause; 5] = [
+    Cause::InsufficientResources,
+    Cause::HostPortTaken,
+    Cause::PodAntiAffinity,
+    Cause::ClaimInUse,
+    Cause::QuotaExceeded,
+];
+
+fn revision(subject: &Subject) -> u64 {
+    subject.annotation("deployment.kubernetes.io/revision").parse().unwrap_or(0)
+}
+
+impl Inquiry<'_> {
+    pub fn deployment(&mut self, subject: &Subject) -> Report {
+        let (wanted, status) = (replicas(subject), subject.status());
+        let (available, updated) = (status["availableReplicas"].int(), status["updatedReplicas"].int());
+        let sets: Vec<_> = self.view.dependents(&subject.uid).filter(|it| it.key.resource == REPLICA_SETS).collect();
+        let pods: Vec<_> = sets.iter().flat_map(|set| self.pods_of(set)).filter(|pod| !pod.is_finished()).collect();
+        let is_rolling = status["replicas"].int() > updated;
+        let is_done = !is_rolling && available >= wanted;
+        let mut findings = self.among(pods.iter().copied().filter(|pod| !is_done || !pod.is_deleting()));
+        if is_done {
+            findings.extend(self.unobserved(subject));
+            return self.settled(share(available, wanted, "available"), findings, &pods);
+        }
+        let sets: Vec<_> = sets.iter().filter_map(|set| self.subject(&set.key)).collect();
+        for set in &sets {
+            let refusals = self.shortfall(set, replicas(set)).into_iter();
+            findings.splice(..0, refusals.map(|finding| finding.under(set.reference.clone(), "cannot create pods")));
+        }
+        if subject.spec()["paused"].flag() && (is_rolling || updated < wanted) {
+            let finding = Finding::new(Cause::Paused, "it is paused")
+                .fix_by("Resume it.", subject.reference.kubectl("rollout resume"));
+            findings.push(if available >= wanted { finding.warning() } else { finding });
+        }
+        let progress = subject.condition("Progressing");
+        let is_stalled = progress["reason"] == "ProgressDeadlineExceeded";
+        if findings.is_empty() {
+            let failure =
+                subject.when("ReplicaFailure", "True").or(subject.when("Progressing", "False").filter(|_| !is_stalled));
+            findings = match failure {
+                Some(failure) => self.interpret(subject, failure["message"].text(), wanted - status["replicas"].int()),
+                None => vec![self.unexplained(subject, &pods, &[REPLICA_SETS, PODS])],
+            };
+        }
+        if !is_rolling {
+            return Report::new(share(available, wanted, "available"), findings);
+        }
+        findings.iter_mut().for_each(|finding| advise_on_rollout(subject, finding));
+        let newest = sets.iter().max_by_key(|set| revision(set));
+        let new = newest.map_or(updated, |set| set.status()["availableReplicas"].int()).min(updated);
+        let verb = if is_stalled { "has stalled in its rollout" } else { "has not finished its rollout" };
+        let old = count((available - new).max(0), "old pod");
+        Report::new(format!("{verb}, with {new} of {} and {old} available", count(wanted, "new pod")), findings)
+    }
+}
+
+fn advise_on_rollout(deployment: &Subject, finding: &mut Finding) {
+    if finding.verdict != Verdict::Broken {
+        return;
+    }
+    if CONTESTED.contains(&finding.cause) && deployment.status()["availableReplicas"].int() >= replicas(deployment) {
+        let strategy = json!({"spec": {"strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}});
+        let text = "If an old pod is what is in the way, let one go before a new one comes.".into();
+        finding.fixes.push(Fix { text, command: Some(deployment.reference.merge(strategy)) });
+    }
+    if revision(deployment) > 1 {
+        let command = Some(deployment.reference.kubectl("rollout undo"));
+        finding.fixes.push(Fix { text: "Go back to the revision before.".into(), command });
+    }
+}
