@@ -45,8 +45,13 @@ const BUSY_PHASES: [&str; 7] =
 /// How long a Warning counts for an object that shows no status.
 const WARNING_SECONDS: i64 = 600;
 
-pub fn is_bad(condition: &Value) -> bool {
-    let kind = condition["type"].text().to_lowercase();
+fn is_bad(condition: &Value) -> bool {
+    let kind = condition["type"].text();
+    // "NoErrors" is good when it holds.
+    if kind.strip_prefix("No").is_some_and(|rest| rest.starts_with(char::is_uppercase)) {
+        return false;
+    }
+    let kind = kind.to_lowercase();
     match BAD_ENDINGS.iter().any(|ending| kind.ends_with(ending)) {
         true => condition["status"] == "True",
         false => GOOD_ENDINGS.iter().any(|ending| kind.ends_with(ending)) && condition["status"] != "True",

@@ -58,7 +58,10 @@ impl<'a> Inquiry<'a> {
     }
 
     /// The outermost built-in workload that the object belongs to, or else the object.
-    pub fn workload_of(&self, object: &'a Arc<Object>) -> &'a Arc<Object> {
+    pub fn workload_of<'o>(&self, object: &'o Arc<Object>) -> &'o Arc<Object>
+    where
+        'a: 'o,
+    {
         let parent = self.controller_of(object).unwrap_or(object);
         self.controller_of(parent).unwrap_or(parent)
     }

@@ -32,7 +32,7 @@ impl Inquiry<'_> {
         let is_behind = subject.when("Updated", "False").is_some()
             || status["updatedMachineCount"].int() < status["machineCount"].int();
         if !is_behind && degraded.is_none() {
-            return Report::healthy(state);
+            return Report::healthy(if status["machineCount"].int() == 0 { "has no nodes".into() } else { state });
         }
         let mut findings = Vec::new();
         if subject.spec()["paused"].flag() {

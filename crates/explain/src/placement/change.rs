@@ -38,7 +38,8 @@ impl Change {
         let overhead = count(&spec["overhead"][resource.as_str()]).unwrap_or(0);
         let share = |container: &Value| {
             let own = i128::from(count(&container["resources"]["requests"][resource.as_str()])?);
-            let lowered = own * i128::from((to - overhead).max(0)) / i128::from((from - overhead).max(1));
+            let lowered =
+                own * i128::from(to.saturating_sub(overhead).max(0)) / i128::from(from.saturating_sub(overhead).max(1));
             Some((container["name"].text().to_owned(), amount(resource, lowered.min(own) as i64)))
         };
         let containers = spec["initContainers"].items().iter().chain(spec["containers"].items()).chain([spec]);

@@ -158,7 +158,10 @@ impl Inquiry<'_> {
                     amount(resource, it.shape.requests.get(resource))
                 )
             }))
-            .fix(format!("Free {} {resource} on that node, or add a node.", amount(resource, wanted - free)))
+            .fix(format!(
+                "Free {} {resource} on that node, or add a node.",
+                amount(resource, wanted.saturating_sub(free))
+            ))
     }
 
     fn spread_counts(&self, pod: &Pod, key: &SmolStr) -> Option<String> {

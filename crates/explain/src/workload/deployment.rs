@@ -51,7 +51,9 @@ impl Inquiry<'_> {
             let failure =
                 subject.when("ReplicaFailure", "True").or(subject.when("Progressing", "False").filter(|_| !is_stalled));
             findings = match failure {
-                Some(failure) => self.interpret(subject, failure["message"].text(), wanted - status["replicas"].int()),
+                Some(failure) => {
+                    self.interpret(subject, failure["message"].text(), wanted.saturating_sub(status["replicas"].int()))
+                }
                 None => vec![self.unexplained(subject, &pods, &[REPLICA_SETS, PODS])],
             };
         }
@@ -62,7 +64,7 @@ impl Inquiry<'_> {
         let newest = sets.iter().max_by_key(|set| revision(set));
         let new = newest.map_or(updated, |set| set.status()["availableReplicas"].int()).min(updated);
         let verb = if is_stalled { "has stalled in its rollout" } else { "has not finished its rollout" };
-        let old = count((available - new).max(0), "old pod");
+        let old = count(available.saturating_sub(new).max(0), "old pod");
         Report::new(format!("{verb}, with {new} of {} and {old} available", count(wanted, "new pod")), findings)
     }
 }

@@ -67,7 +67,7 @@ impl<'a> Inquiry<'a> {
             return Report::new("runs on no node", [self.no_daemons(subject).warning()]);
         }
         let mut report = self.keeper(subject, wanted, status["numberReady"].int());
-        let outdated = wanted - status["updatedNumberScheduled"].int();
+        let outdated = wanted.saturating_sub(status["updatedNumberScheduled"].int());
         if report.findings.is_empty() && outdated > 0 && status["observedGeneration"].int() > 0 {
             report.findings.push(held_update(subject, outdated));
         }
@@ -110,7 +110,7 @@ impl<'a> Inquiry<'a> {
 
     /// Why it has fewer pods than it wants, if the server refused them or its node keeps failing them.
     fn shortfall(&mut self, subject: &Subject, wanted: i64) -> Vec<Finding> {
-        let lacking = wanted - self.pods_of(subject).filter(|pod| pod.is_active()).count() as i64;
+        let lacking = wanted.saturating_sub(self.pods_of(subject).filter(|pod| pod.is_active()).count() as i64);
         if lacking <= 0 {
             return Vec::new();
         }
