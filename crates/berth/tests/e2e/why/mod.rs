@@ -149,8 +149,7 @@ fn fleet() {
 
     // The first command that an answer offers must cure the fault.
     let (explainer, home) = (Explainer::new(&snapshot), TempDir::new().unwrap());
-    let curable = || scene.faults.iter().filter(|fault| fault["cured"].is_array());
-    for fault in curable() {
+    for fault in scene.faults.iter().filter(|fault| fault["cured"].is_array()) {
         let target = fault["why"].entries().next().unwrap().0;
         let answer = explainer.why(&snapshot.find(target, fault["name"].text()).unwrap().key).unwrap();
         let command = answer.findings[0].fixes.iter().find_map(|fix| fix.command.as_ref()).unwrap();
@@ -158,8 +157,6 @@ fn fleet() {
         let output =
             shell.args(["-c", command]).env("KUBECONFIG", &scene.kubeconfig).env("HOME", home.path()).output().unwrap();
         assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
-    }
-    for fault in curable() {
         fault["cured"].items().iter().for_each(|step| scene.planter.step(fault["name"].text(), step));
     }
 }
