@@ -14,6 +14,7 @@ use crate::data_dir::DataDir;
 const MACHINES: &str = "local-machines";
 const RECORD: &str = "machine.json";
 const VERSION: u32 = 1;
+const MAX_LOG_BYTES: u64 = 1 << 20;
 
 /// Written last and removed first, so a folder without it holds nothing that runs.
 #[derive(Clone, Serialize, Deserialize)]
@@ -126,6 +127,15 @@ impl Folder {
 
     pub fn log(&self) -> PathBuf {
         self.own.path().join("log")
+    }
+
+    /// By copying, since the agent keeps the file open.
+    pub fn rotate_log(&self) -> io::Result<()> {
+        if self.log().metadata()?.len() > MAX_LOG_BYTES {
+            fs::copy(self.log(), self.log().with_extension("1"))?;
+            fs::write(self.log(), "")?;
+        }
+        Ok(())
     }
 
     pub fn last_words(&self) -> String {

@@ -24,8 +24,11 @@ pub const API: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST
 const SETTLING: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const LOG_CHECK_PAUSE: Duration = Duration::from_secs(600);
 /// One or two quick ends may be restarts that were asked for.
 const QUICK_ENDS_TO_REPORT: u32 = 3;
+/// The agent runs this in a shell, and is then started again like any that has died.
+const RESTART_AGENT: &str = "kill -KILL $PPID";
 /// systemd's resolver listens on the host's loopback. This file names the ones that it asks.
 const RESOLVERS_BEHIND_STUB: &str = "/run/systemd/resolve/resolv.conf";
 
@@ -61,6 +64,7 @@ impl Init {
             let mut agent = Agent { process: None, ends };
             tokio::select! {
                 outcome = agent.keep(&folder, || self.join(&folder)) => outcome?,
+                () = keep_log_short(&folder) => {}
                 _ = stop.recv() => {}
             }
             agent.process.map(|process| kill_process(process, Signal::KILL));
@@ -77,7 +81,8 @@ impl Init {
         command.arg(format!("--server=https://{API}")).arg(format!("--node-ip={}", self.address));
         command.arg(format!("--node-name={}", order.node_name));
         command.args(order.node_labels().iter().map(|(key, value)| format!("--node-labels={key}={value}")));
-        command.args(&self.flags);
+        command.args(["--machine-config", "--machine-config-restart", RESTART_AGENT]);
+        command.arg("--machine-config-root").arg(folder.root()).args(&self.flags);
         Ok(command)
     }
 }
@@ -95,6 +100,14 @@ fn set_apart(host_name: &str) -> Result<()> {
         mount_bind(RESOLVERS_BEHIND_STUB, "/etc/resolv.conf")?;
     }
     Ok(rustix::system::sethostname(host_name.as_bytes())?)
+}
+
+/// An agent whose server has stopped complains for as long as that lasts.
+async fn keep_log_short(folder: &Folder) {
+    loop {
+        folder.rotate_log().ok();
+        sleep(LOG_CHECK_PAUSE).await;
+    }
 }
 
 struct Agent {

@@ -3,6 +3,7 @@
 //! A machine's folder is all that is remembered of it, and the lock on that folder says whether it runs. So any call can
 //! be repeated after a crash, and a later server finds the machines that an earlier one left running.
 
+mod arrival;
 mod fleet;
 mod folder;
 mod init;
@@ -14,30 +15,29 @@ use anyhow::Result;
 use async_trait::async_trait;
 use berth_api::{JsonExt, check_label_value, check_subdomain};
 use berth_machines::{Failure, Instance, Order, Provider};
+use berth_registry::Registry;
 
 use crate::machines::Tickets;
+pub use arrival::await_machines;
 use fleet::Fleet;
 pub use fleet::Server;
+pub use folder::is_in_use;
 pub use init::{INIT_COMMAND, Init};
 pub use power::stop_all;
 
+pub const NAME: &str = "local";
 const KNOWN_FIELDS: [&str; 4] = ["apiVersion", "kind", "provider", "zone"];
 
 pub struct Local {
     fleet: Arc<Fleet>,
     tickets: Tickets,
-    /// Why this server can have no local machines.
     obstacle: Option<&'static str>,
 }
 
 impl Local {
     /// Also brings back the machines that the data folder has.
     pub fn start(server: Server) -> Self {
-        let obstacle = if server.registry.store().etcd().is_some() {
-            Some("local machines belong to one server's host, so a cluster with --etcd can have none")
-        } else {
-            (!crate::is_root()).then_some("local machines run containers, and so need root; run `berth up` as root")
-        };
+        let obstacle = obstacle(&server.registry);
         let (tickets, fleet) = (Tickets::new(server.registry.clone()), Fleet::new(server));
         if obstacle.is_none() {
             tokio::spawn(fleet.clone().resume());
@@ -55,6 +55,14 @@ impl Local {
         let outcome = outcome.unwrap_or_else(|error| Err(error.into()));
         outcome.map_err(|error| Failure::passing(format!("{error:#}")))
     }
+}
+
+/// Why this server can have no local machines.
+fn obstacle(registry: &Registry) -> Option<&'static str> {
+    if registry.store().etcd().is_some() {
+        return Some("local machines belong to one server's host, so a cluster with --etcd can have none");
+    }
+    (!crate::is_root()).then_some("local machines run containers, and so need root; run `berth up` as root")
 }
 
 fn check(order: &Order) -> Result<(), String> {

@@ -1,5 +1,6 @@
 //! Local machines, with real agents and containers.
 
+mod fleet;
 mod provider;
 
 use std::fs;
