@@ -29,6 +29,7 @@ pub struct Settings {
     pub engine: Engine,
     pub simulated: simulated::Nodes,
     pub machines: machines::Flags,
+    pub upgrades: crate::release::Upgrades,
     pub node_grace: Duration,
     pub certificates: join::Certificates,
     pub guards: node::Guards,
@@ -87,9 +88,9 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
         registry: registry.clone(),
         api: socket.local_addr()?,
         has_node: settings.with_node,
-        agent_flags: Vec::new(),
+        agent_flags: settings.upgrades.arguments(),
     });
-    let providers = providers.with("local", Arc::new(local));
+    let providers = providers.with(local::NAME, Arc::new(local));
     let candidacy = start_driver(data, &registry, &authority, &meter, providers, socket.local_addr()?, settings)?;
     let agent = start_node(data, &registry, &credentials, socket.local_addr()?, settings).await?;
     let node_address = agent.as_ref().and_then(|agent| agent.machine.name_server);

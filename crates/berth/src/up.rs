@@ -16,7 +16,7 @@ use crate::data_dir::{self, DataDir, DataDirFlag};
 use crate::engine::Engine;
 use crate::output::{self, note, say};
 use crate::servers::Storage;
-use crate::{down, duration, join, manifests, progress, simulated};
+use crate::{down, duration, join, local, manifests, progress, simulated};
 
 /// Start a cluster on this machine
 #[derive(clap::Args)]
@@ -90,6 +90,7 @@ impl Up {
             engine: self.engine.clone(),
             simulated: self.simulated,
             machines: self.machines.clone(),
+            upgrades: self.upgrades,
             audit_log: self.audit_log.clone(),
             node_grace: self.node_grace,
             certificates: self.certificates.clone(),
@@ -110,7 +111,7 @@ impl Up {
         if cluster.candidacy.hold_until(executable.is_due_before(interrupts.next())).await? {
             return executable.restart(Some(&cluster.url));
         }
-        if cluster.node.is_some() {
+        if cluster.node.is_some() || local::is_in_use(data) {
             note("berth has stopped. Containers keep running until `berth down`.");
         }
         Ok(ExitCode::SUCCESS)
@@ -120,7 +121,8 @@ impl Up {
 async fn prepare(cluster: &Cluster, manifests: Option<&Path>) {
     progress::await_basics(cluster).await;
     let applied = manifests::start(manifests, &cluster.registry).await;
-    if cluster.node.is_some() || !cluster.simulated.is_empty() {
+    let has_machines = local::await_machines(&cluster.registry, &applied).await;
+    if has_machines || cluster.node.is_some() || !cluster.simulated.is_empty() {
         progress::await_pods(&cluster.registry, &applied).await;
     }
 }
