@@ -116,7 +116,6 @@ fn a_config_and_a_release_roll_through_three_zones_while_every_request_is_answer
 
     let stubborn = until_some("the stubborn pod is ready", || cluster.pods_of("stubborn").pop().filter(is_ready));
     greeting_of(&stubborn);
-    let mut fate = cluster.watch(&format!("{PODS}?watch&fieldSelector=metadata.name={}", name_of(&stubborn)));
     let agents = || nodes.iter().flat_map(|node| processes(&folder_of(&cluster, node), "join")).collect::<Vec<_>>();
     let first_agents = agents();
     cluster.kubectl("apply -f -", &fs::read_to_string(format!("{EXAMPLE}/config.yaml")).unwrap());
@@ -130,6 +129,9 @@ fn a_config_and_a_release_roll_through_three_zones_while_every_request_is_answer
     visitor.assert_all_answered("Hello");
 
     // The drain left it its own grace period, and it was killed at the end of that.
+    let (name, revision) = (name_of(&stubborn), stubborn["metadata"]["resourceVersion"].text());
+    let mut fate =
+        cluster.watch(&format!("{PODS}?watch&fieldSelector=metadata.name={name}&resourceVersion={revision}"));
     let leaving = fate.find(|event| is_deleting(&event["object"])).unwrap()["object"].take();
     assert_eq!(leaving["metadata"]["deletionGracePeriodSeconds"], 1);
     let last = fate.find(|event| event["type"] == "DELETED").unwrap()["object"].take();
