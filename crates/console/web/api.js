@@ -23,7 +23,7 @@ export async function signIn(link) {
 export async function get(name, query = {}) {
   const headers = { Authorization: `Bearer ${localStorage.getItem('session')}` };
   const response = await fetch(`/api/${name}?${new URLSearchParams(query)}`, { headers }).catch(() => {
-    throw new Error('berth console has stopped, or cannot be reached.');
+    throw new Error('berth console has stopped, or cannot be reached');
   });
   if (response.status === 401) throw new Refused();
   const answer = await response.json();

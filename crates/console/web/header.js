@@ -31,7 +31,7 @@ export function header({ cluster, live }, trouble) {
 
 /** @param {string | null} trouble @param {number} heard when all was last well */
 export const alarm = (trouble, heard) =>
-  h('div.alarm', { role: 'alert' }, trouble && h('p', {}, h('b', {}, 'Lost the cluster. '), `This is how it was at ${moment(heard)}. Trying again. `, h('span', {}, trouble)));
+  h('div.alarm', { role: 'alert' }, trouble && h('p', {}, h('b', {}, 'Lost the cluster. '), `This is how it was at ${moment(heard)}. Trying again. `, h('span', {}, `(${trouble})`)));
 
 /** @param {Page} page */
 export const footer = ({ source }) => h('footer', {},

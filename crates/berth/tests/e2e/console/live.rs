@@ -114,7 +114,8 @@ fn markup_stays_text(cluster: &Cluster, browser: &mut Browser) {
     browser.wait_text("tbody", &format!("<i>Odd</i> {MARKUP}\u{fffd}\u{fffd}"));
     browser.type_in("/onerror");
     browser.wait_count("tbody tr", 1);
-    browser.click("tbody a");
+    browser.press("Enter");
+    browser.press("Enter");
     browser.wait_text("aside .happened", MARKUP);
     browser.wait_count("#injected, .body img", 0);
 }
