@@ -56,7 +56,7 @@ impl Call {
             (Self::Create, Answer::Failed(it)) if it.is_final => {
                 (Some(false), reason::CREATE_ERROR, failed("create", it))
             }
-            (Self::Create, Answer::Failed(it)) => (Some(false), "CreateFailed", failed("create", it)),
+            (Self::Create, Answer::Failed(it)) => (Some(false), reason::CREATE_FAILED, failed("create", it)),
             (Self::Status, Answer::Failed(it)) => (None, "ErrorCheckingProvider", failed("check", it)),
             (Self::Delete, Answer::Failed(it)) => (None, "DeleteFailed", failed("delete", it)),
         };

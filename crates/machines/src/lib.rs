@@ -9,6 +9,7 @@ mod health;
 mod lifecycle;
 mod machine;
 mod provider;
+mod refusals;
 mod sets;
 
 use std::collections::BTreeSet;

@@ -29,6 +29,7 @@ pub mod condition {
 /// The reasons that decisions go by.
 pub mod reason {
     pub const CREATE_ERROR: &str = "CreateError";
+    pub const CREATE_FAILED: &str = "CreateFailed";
     pub const INSTANCE_DELETED: &str = "InstanceDeleted";
     pub const INSTANCE_MISSING: &str = "InstanceMissing";
     pub const INVALID_CONFIGURATION: &str = "InvalidConfiguration";

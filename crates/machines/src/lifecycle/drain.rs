@@ -8,11 +8,12 @@ use berth_view::{Context, Decider, Decision, Delta, Readiness, Transition, View}
 
 use super::link::add_taint;
 use crate::machine::Machine;
-use crate::machine::condition::DRAINED;
 use crate::{DELETING_TAINT, listed};
 
 /// How long budgets may hold the pods of a silent node. They count as unhealthy already, and cannot come back.
 const DEAD_NODE_SECONDS: i64 = 30;
+/// A node that says it is not ready may still run its pods, so it is dead only when their default toleration has run out.
+const UNREADY_SECONDS: i64 = 300;
 /// How long a pod may outstay its grace period, as under a finalizer.
 const OVERDUE_SECONDS: i64 = 60;
 
@@ -70,33 +71,34 @@ impl NodeDrain {
         } else {
             decision.write(Write::update(node, closed));
         }
-        let is_silent = view.node(name).is_some_and(|node| node.readiness == Readiness::Unknown);
         let awaited = |hold: &Hold| !matches!(hold, Hold::ComesBack { .. } | Hold::DeadNode { .. });
         let waiting: Vec<_> = self.0.report().waiting.iter().filter(|(_, hold)| awaited(hold)).collect();
-        if is_silent {
-            let since = Time::of(&find_condition(&current["status"], "Ready")["lastTransitionTime"]);
-            let end = since.max(machine.deletion).unwrap_or(now).end_of_second().plus_seconds(DEAD_NODE_SECONDS);
-            if now >= end || (is_closed && waiting.is_empty()) {
-                return Progress::Done(
-                    "NodeUnreachable",
-                    format!("node {name} is silent, so its pods go with its host"),
-                );
+        let is_empty = is_closed && waiting.is_empty();
+        let since = Time::of(&find_condition(&current["status"], "Ready")["lastTransitionTime"]);
+        let after = |time: Option<Time>, seconds| time.unwrap_or(node.created).end_of_second().plus_seconds(seconds);
+        let death = match view.node(name).map(|node| node.readiness) {
+            Some(Readiness::Unknown) => Some(("is silent", after(since, DEAD_NODE_SECONDS))),
+            Some(Readiness::NotReady) if !is_empty => Some(("stays unready", after(since, UNREADY_SECONDS))),
+            _ => None,
+        };
+        if let Some((how, dead_at)) = death {
+            let end = dead_at.max(after(machine.deletion, DEAD_NODE_SECONDS));
+            if now >= end || is_empty {
+                return Progress::Done("NodeUnreachable", format!("node {name} {how}, so its pods go with its host"));
             }
             decision.wake_by(end);
-        } else if is_closed && waiting.is_empty() {
+        } else if is_empty {
             return Progress::Done("Drained", format!("node {name} is drained"));
         }
-        let said = machine.condition(DRAINED);
         match context.refusal.filter(|it| !it.has_cause("DisruptionBudget") && !decision.steps.is_empty()) {
-            // Each refusal may name another pod, and rewriting the status for each would retry without a pause.
-            Some(_) if said["reason"] == "DrainError" => Progress::Waiting("DrainError", said["message"].text().into()),
             Some(refusal) => {
                 Progress::Waiting("DrainError", format!("node {name} cannot be drained: {}", refusal.message))
             }
             None if !is_closed => Progress::Waiting("Draining", format!("node {name} is being cordoned")),
             None => {
                 let holds = waiting.iter().map(|(pod, hold)| format!("pod {}/{} {hold}", pod.namespace, pod.name));
-                Progress::Waiting("Draining", listed(holds))
+                // A Machine's drain has no flags to point to.
+                Progress::Waiting("Draining", listed(holds).replace(" (see --surge)", ""))
             }
         }
     }

@@ -41,9 +41,9 @@ impl Lifecycle {
             return Some(trouble.unwrap_or("its host is being ended").into());
         }
         *decision = clear_away(machine, context.view);
-        // Only the first is written, since rewriting the status for each would retry without a pause.
-        let refusal = context.refusal.filter(|_| !machine.why_not_ready().contains(LEFT_BEHIND));
-        refusal.map(|refusal| format!("{LEFT_BEHIND}: {}", refusal.message))
+        context
+            .refusal
+            .map(|refusal| format!("its host has ended, and the rest cannot be removed: {}", refusal.message))
     }
 
     fn drain(&mut self, machine: &Machine, context: &mut Context, decision: &mut Decision) -> Progress {
@@ -64,8 +64,6 @@ impl Lifecycle {
         }
     }
 }
-
-const LEFT_BEHIND: &str = "its host has ended, and the rest cannot be removed";
 
 /// The node goes before its pods, or a DaemonSet would replace them. Nothing runs there, so they need no grace.
 fn clear_away(machine: &Machine, view: &View) -> Decision {

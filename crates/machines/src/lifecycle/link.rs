@@ -39,14 +39,14 @@ pub fn link(machine: &Machine, status: &mut Value, context: &Context, decision: 
         return tell(status, "", String::new());
     }
     decision.write(Write::update(node, wanted));
-    let said = machine.condition(NODE_LINKED);
     match context.refusal {
-        // Only the first is written, since rewriting the status for each would retry without a pause.
-        Some(refusal) if said["reason"] != "NodeRefused" => {
+        Some(refusal) => {
             tell(status, "NodeRefused", format!("its node {name} cannot be updated: {}", refusal.message));
         }
-        None if said.is_null() => tell(status, "WaitingForNode", format!("its node {name} is being set up")),
-        _ => {}
+        None if machine.condition(NODE_LINKED).is_null() => {
+            tell(status, "WaitingForNode", format!("its node {name} is being set up"))
+        }
+        None => {}
     }
 }
 

@@ -16,6 +16,7 @@ use smol_str::SmolStr;
 use crate::listed;
 use crate::machine::condition::{DRAINABLE, INSTANCE_EXISTS, NODE_LINKED, READY, TERMINABLE};
 use crate::machine::{ByNode, FINALIZER, Machine, node_name, reason};
+use crate::refusals::Refusals;
 use drain::NodeDrain;
 
 /// Fields of `providerSpec.value`, with the labels that show them.
@@ -33,11 +34,12 @@ pub struct Lifecycle {
     by_node: ByNode,
     /// By node name.
     drains: BTreeMap<SmolStr, NodeDrain>,
+    refusals: Refusals,
 }
 
 impl Lifecycle {
     pub fn new(providers: BTreeSet<String>) -> Self {
-        Self { providers, by_node: ByNode::default(), drains: BTreeMap::new() }
+        Self { providers, by_node: ByNode::default(), drains: BTreeMap::new(), refusals: Refusals::default() }
     }
 
     /// Returns why it is not ready, as a reason and a message.
@@ -92,7 +94,10 @@ impl Decider for Lifecycle {
         let hosts = delta.pod.iter().filter_map(|pod| view.get(self.by_node.get(pod.node.as_ref()?)?));
         due.extend(hosts.filter(|machine| machine.is_deleting()).map(|machine| machine.key.clone()));
         match delta.key().resource.as_str() {
-            MACHINES if delta.change.removed => drop(self.drains.remove(&node_name(&delta.change.object))),
+            MACHINES if delta.change.removed => {
+                self.drains.remove(&node_name(&delta.change.object));
+                self.refusals.forget(delta.key());
+            }
             BUDGETS | NODES | PODS => {
                 let affected = self.drains.iter_mut().filter_map(|(node, it)| it.observe(view, delta).then_some(node));
                 due.extend(affected.filter_map(|node| self.by_node.get(node)).cloned());
@@ -112,6 +117,8 @@ impl Decider for Lifecycle {
             return write.into();
         }
         let (mut status, mut decision, now) = (machine.status().clone(), Decision::default(), context.now);
+        let refusal = self.refusals.steady(key, context.refusal, now);
+        let context = &mut Context { view: context.view, now, rng: context.rng, refusal: refusal.as_ref() };
         show_hooks(&machine, &mut status, now);
         let unready = if machine.is_deleting() {
             status.set("phase", "Deleting");

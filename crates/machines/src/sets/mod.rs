@@ -13,6 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::machine::{FINALIZER, Machine, is_paused, reason};
+use crate::refusals::Refusals;
 use status::Hindrance;
 
 /// The most Machines made or deleted in one decision. The rest follow in the next.
@@ -20,7 +21,10 @@ const MAX_WRITES: usize = 50;
 const TEMPLATE_HASH: &str = "berth.dev/template-hash";
 
 #[derive(Default)]
-pub struct Sets(BTreeMap<Key, Selector>);
+pub struct Sets {
+    selectors: BTreeMap<Key, Selector>,
+    refusals: Refusals,
+}
 
 impl Decider for Sets {
     fn name(&self) -> &'static str {
@@ -30,16 +34,17 @@ impl Decider for Sets {
     fn observe(&mut self, _view: &View, delta: &Delta, due: &mut Vec<Key>) {
         let (key, change) = (delta.key(), &delta.change);
         if key.resource == MACHINE_SETS && change.removed {
-            self.0.remove(key);
+            self.selectors.remove(key);
+            self.refusals.forget(key);
         } else if key.resource == MACHINE_SETS {
             let selector = Selector::deserialize(&change.object.content()["spec"]["selector"]).unwrap_or_default();
-            self.0.insert(key.clone(), selector);
+            self.selectors.insert(key.clone(), selector);
             due.push(key.clone());
         } else if key.resource == MACHINES {
             for machine in change.states() {
                 match machine.controller() {
                     Some(owner) => due.push(key.sibling(MACHINE_SETS, owner.name.clone())),
-                    None => due.extend(self.0.keys().filter(|set| set.namespace == key.namespace).cloned()),
+                    None => due.extend(self.selectors.keys().filter(|set| set.namespace == key.namespace).cloned()),
                 }
             }
         }
@@ -47,11 +52,12 @@ impl Decider for Sets {
 
     fn decide(&mut self, key: &Key, context: &mut Context) -> Decision {
         let view = context.view;
-        let (Some(set), Some(selector)) = (view.get(key), self.0.get(key)) else { return Decision::default() };
+        let (Some(set), Some(selector)) = (view.get(key), self.selectors.get(key)) else { return Decision::default() };
         let (value, namespace) = (set.content(), view.get(&Key::namespace(key.namespace.clone())));
         let machines: Vec<_> = members::of(view, set).map(Machine::of).collect();
         let labels = Labels::deserialize(&value["spec"]["template"]["metadata"]["labels"]).unwrap_or_default();
 
+        let refusal = self.refusals.steady(key, context.refusal, context.now);
         let (mut decision, mut hindrance) = (Decision::default(), None);
         if !selector.matches(&labels) {
             hindrance = Some(Hindrance::SelectorMismatch);
@@ -63,7 +69,7 @@ impl Decider for Sets {
                 decision = resize(set, &value["spec"], &machines, context);
             }
             let is_creating = decision.steps.iter().any(|step| matches!(step.write.action, Action::Create(_)));
-            let refusal = context.refusal.filter(|_| !decision.steps.is_empty());
+            let refusal = refusal.as_ref().filter(|_| !decision.steps.is_empty());
             hindrance = refusal.map(|refusal| Hindrance::Refused { is_creating, answer: &refusal.message });
         }
         status::report(set, value, selector, &machines, hindrance, context.now, &mut decision);
@@ -84,16 +90,20 @@ fn resize(set: &Arc<Object>, spec: &Value, machines: &[Machine], context: &mut C
     }
     let mut victims = members::victims(&active, spec["deletePolicy"].text(), active.len().saturating_sub(wanted));
     if victims.is_empty() {
-        // These never had a host, so a corrected template may take their place.
-        let is_invalid = |machine: &Machine| machine.status()["errorReason"] == reason::INVALID_CONFIGURATION;
         let corrected = from_template(set, template);
-        victims.extend(active.iter().filter(|it| is_invalid(it) && is_outdated(it, &corrected["spec"])));
+        victims.extend(active.iter().filter(|it| was_refused(it) && is_outdated(it, &corrected["spec"])));
     }
     for victim in victims.into_iter().take(most) {
         let notice = Notice::normal(set, "SuccessfulDelete", format!("Deleted machine: {}", victim.key.name));
         decision.write_and_tell(Write::delete_with(victim, DeleteOptions::of_unchanged(victim)), notice);
     }
     decision
+}
+
+/// It never had a host, so a machine from a corrected template may take its place.
+fn was_refused(machine: &Machine) -> bool {
+    machine.status()["errorReason"] == reason::INVALID_CONFIGURATION
+        || [reason::CREATE_ERROR, reason::CREATE_FAILED].contains(&machine.instance_reason())
 }
 
 /// By the template that it was made from, and not by its spec, which admission may have changed.

@@ -48,9 +48,7 @@ pub fn report(
             let (reason, verb) = if is_creating { ("FailedCreate", "created") } else { ("FailedDelete", "removed") };
             let zone = spec["template"]["spec"]["providerSpec"]["value"]["zone"].as_str();
             let zone = zone.map(|zone| format!(" in zone {zone}")).unwrap_or_default();
-            // Each refusal names another machine, and rewriting the status for each would retry without a pause.
-            let first = said["message"].as_str().filter(|_| said["reason"] == reason).map(str::to_owned);
-            (reason, first.unwrap_or_else(|| format!("a machine{zone} cannot be {verb}: {answer}")))
+            (reason, format!("a machine{zone} cannot be {verb}: {answer}"))
         }
         _ if !unready.is_empty() => {
             ("MachinesNotReady", listed(unready.iter().map(|machine| machine.with_problem(machine.why_not_ready()))))
@@ -60,8 +58,12 @@ pub fn report(
     };
     Condition::new(READY, reason.is_empty(), reason, &message).set_in(&mut status, now);
     if status != value["status"] {
-        let is_trouble = is_invalid || reason.starts_with("Failed") || unready.iter().any(|it| it.has_failed());
-        let notice = (is_trouble && said["message"] != message).then(|| Notice::warning(set, reason, message));
+        let is_news = match hindrance {
+            // Each refusal names another machine.
+            Some(Hindrance::Refused { .. }) => said["reason"] != reason,
+            _ => said["message"] != message && (is_invalid || unready.iter().any(|it| it.has_failed())),
+        };
+        let notice = is_news.then(|| Notice::warning(set, reason, message));
         decision.steps.push(Step { write: Write::update_status(set, value, status), notice });
     }
 }

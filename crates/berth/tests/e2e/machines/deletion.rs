@@ -46,3 +46,33 @@ fn an_annotation_skips_a_drain_that_is_blocked() {
     cluster.wait_gone(&path);
     assert!(cluster.list(PODS).is_empty() && cluster.list(NODES).is_empty());
 }
+
+#[test]
+fn a_roll_out_leaves_a_node_to_its_machines_deletion_and_then_finishes() {
+    const API: &str = "/apis/machineconfiguration.openshift.io/v1";
+    let cluster = Cluster::control_plane();
+    let (path, machine, budget) = guarded(&cluster);
+    let pool = format!("{API}/machineconfigpools/worker");
+    let file = json!({"path": "/etc/motd", "contents": {"source": "data:,hello"}});
+    let config = json!({
+        "metadata": {"name": "50-motd", "labels": {"machineconfiguration.openshift.io/role": "worker"}},
+        "spec": {"config": {"ignition": {"version": "3.2.0"}, "storage": {"files": [file]}}},
+    });
+    cluster.create(&format!("{API}/machineconfigs"), config);
+    says(&cluster, &pool, "Updating", "disruption budget db");
+    cluster.create(SETS, set("a", 1, from("simulated", "east")));
+    let other = running(&cluster, "a", 1).remove(0);
+
+    cluster.delete(&path);
+    says(&cluster, &pool, "Updated", "is being deleted with its Machine");
+    says(&cluster, &pool, "Updated", &format!("node {} waits because maxUnavailable is 1", node_name(&other)));
+    let blocked = says(&cluster, &path, "Drained", "disruption budget db");
+    assert!(!blocked["status"].to_string().contains("--surge"), "{blocked}");
+    assert_eq!(cluster.get(&node_of(&machine))["spec"]["unschedulable"], true);
+
+    cluster.delete(&budget);
+    cluster.wait_gone(&path);
+    let status = &says(&cluster, &pool, "Updated", "All nodes are updated")["status"];
+    assert_eq!([&status["machineCount"], &status["readyMachineCount"]], [1, 1]);
+    assert_eq!(status["configuration"]["source"][0]["name"], "50-motd");
+}

@@ -1,5 +1,6 @@
 //! MachineSets, Machines and MachineHealthChecks.
 
+mod dead_nodes;
 mod deletion;
 mod health;
 mod programs;

@@ -64,6 +64,9 @@ fn a_short_set_names_the_machine_its_zone_and_the_cause_until_that_is_corrected(
         &format!("machine {name} in zone east: spec.providerSpec.value.provider is \"simulatd\""),
     );
     assert!(cluster.wait_event("a", "MachinesNotReady").contains("simulatd"));
+    let unheard_of = json!({"providerSpec": {"value": {"provider": "local", "size": "big"}}});
+    cluster.patch(&path, json!({"spec": {"template": {"spec": unheard_of}}}));
+    says(&cluster, &path, "Ready", "provider local cannot create its host");
     cluster.patch(&path, json!({"spec": {"template": {"spec": from("simulated", "east")}}}));
     running(&cluster, "a", 1);
 
