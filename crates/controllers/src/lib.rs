@@ -28,6 +28,7 @@ use berth_view::Decider;
 
 pub use access::issuers;
 pub use forecast::Forecasters;
+pub use nodes::AWAITS_MACHINE_LABEL;
 pub use workloads::usage::{ContainerUsage, NoUsage, PodUsage, Sample};
 
 /// The most writes in one decision. The rest follow in the next.

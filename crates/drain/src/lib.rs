@@ -23,6 +23,9 @@ use roster::Roster;
 use surge::Surges;
 pub use surge::undo_surge;
 
+/// On a node whose Machine is being deleted. Nothing may uncordon it.
+pub const DELETING_TAINT: &str = "berth.dev/machine-deleting";
+
 pub struct Drain {
     options: Options,
     /// Whether each node is cordoned, or gone.

@@ -19,9 +19,6 @@ use berth_view::Decider;
 pub use actuator::Actuator;
 pub use provider::{Failure, Instance, Order, Provider};
 
-/// On a node whose Machine is being deleted. Nothing may uncordon it.
-pub const DELETING_TAINT: &str = "berth.dev/machine-deleting";
-
 /// `providers` are the names that a `providerSpec` may use.
 pub fn deciders(providers: BTreeSet<String>) -> Vec<Box<dyn Decider>> {
     vec![

@@ -2,11 +2,9 @@
 
 use async_trait::async_trait;
 use berth_api::ZONE_LABEL;
+use berth_controllers::AWAITS_MACHINE_LABEL;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-/// The node controller keeps pods off a node that has this label. It goes when the Machine's taints arrive.
-pub(crate) const AWAITS_MACHINE_LABEL: &str = "berth.dev/awaits-machine";
 
 /// Any call may be repeated, also after a crash in the middle of it. The order's `uid` says which host is meant.
 #[async_trait]

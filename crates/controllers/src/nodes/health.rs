@@ -22,7 +22,7 @@ const PRESSURES: [(&str, &str); 4] = [
 /// kube-controller-manager looks at heartbeats only this often.
 const UPSTREAM_CHECK_SECONDS: i64 = 5;
 /// A Machine's host registers with this label, and takes no pods until the Machine's taints have replaced it.
-const AWAITS_MACHINE_LABEL: &str = "berth.dev/awaits-machine";
+pub const AWAITS_MACHINE_LABEL: &str = "berth.dev/awaits-machine";
 
 pub struct NodeHealth {
     grace_millis: i64,

@@ -12,6 +12,8 @@ use std::time::Duration;
 use berth_view::Decider;
 use smol_str::SmolStr;
 
+pub use health::AWAITS_MACHINE_LABEL;
+
 /// `suspects` are the only nodes whose heartbeats are checked. `None` is all.
 pub fn all(grace: Duration, suspects: Option<BTreeSet<SmolStr>>) -> Vec<Box<dyn Decider>> {
     vec![

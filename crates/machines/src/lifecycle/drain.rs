@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use berth_api::{Change, JsonExt, Object, Time, Write, find_condition};
-use berth_drain::{Drain, Hold, Options};
+use berth_drain::{DELETING_TAINT, Drain, Hold, Options};
 use berth_view::{Context, Decider, Decision, Delta, Readiness, Transition, View};
 
 use super::link::add_taint;
+use crate::listed;
 use crate::machine::Machine;
-use crate::{DELETING_TAINT, listed};
 
 /// How long budgets may hold the pods of a silent node. They count as unhealthy already, and cannot come back.
 const DEAD_NODE_SECONDS: i64 = 30;

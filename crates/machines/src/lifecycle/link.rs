@@ -1,12 +1,12 @@
 //! Ties a Machine to its Node, and passes on its labels, annotations and taints.
 
 use berth_api::{Condition, JsonExt, Key, Write, ZONE_LABEL};
+use berth_controllers::AWAITS_MACHINE_LABEL;
 use berth_view::{Context, Decision};
 use serde_json::{Value, json};
 
 use crate::machine::condition::NODE_LINKED;
 use crate::machine::{Machine, node_name, reason};
-use crate::provider::AWAITS_MACHINE_LABEL;
 
 const MACHINE_ANNOTATION: &str = "machine.openshift.io/machine";
 /// The node controller would take these off again, without end.
