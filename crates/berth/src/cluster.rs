@@ -1,7 +1,6 @@
 //! Assembles a cluster from its parts and starts them.
 
-use std::io::ErrorKind;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,8 +9,8 @@ use anyhow::{Context, Result, anyhow};
 use berth_node::Agent;
 use berth_registry::Registry;
 use berth_server::{Authority, Credentials, Gateway, Keys, Meter, Nodes, ProxyIdentity, Server};
-use tokio::net::TcpSocket;
 
+use crate::address::{bind, reachable, server_names};
 use crate::data_dir::DataDir;
 use crate::engine::Engine;
 use crate::output::note;
@@ -57,6 +56,7 @@ pub struct Cluster {
 pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
     let clock = crate::real_clock();
     let socket = bind(&settings.listen).with_context(|| format!("cannot listen on {}", settings.listen))?;
+    let bound = socket.local_addr()?;
     let store = settings.storage.open(data).await?;
     let vault = Vault { data, store: &store };
     let pem = vault.read_or_create(AUTHORITY_FILE, || Ok(Authority::generate(clock.now())?)).await?;
@@ -76,30 +76,25 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
     let gateway = Gateway::start(&registry, proxy, authority.certificate_pem()).await;
     let nodes = Arc::new(Nodes::new(registry.clone(), credentials.clone()));
     let meter = Arc::new(Meter::new(registry.clone(), nodes.clone()));
-    let providers = machines::Providers::new(
-        &settings.machines,
-        data,
-        &registry,
-        socket.local_addr()?,
-        settings.heartbeat_interval(),
-    )?;
+    let providers =
+        machines::Providers::new(&settings.machines, data, &registry, bound, settings.heartbeat_interval())?;
     let local = local::Local::start(local::Server {
         data: data.clone(),
         registry: registry.clone(),
-        api: socket.local_addr()?,
+        api: bound,
         has_node: settings.with_node,
         agent_flags: settings.upgrades.arguments(),
     });
     let providers = providers.with(local::NAME, Arc::new(local));
-    let candidacy = start_driver(data, &registry, &authority, &meter, providers, socket.local_addr()?, settings)?;
-    let agent = start_node(data, &registry, &credentials, socket.local_addr()?, settings).await?;
+    let candidacy = start_driver(data, &registry, &authority, &meter, providers, bound, settings)?;
+    let agent = start_node(data, &registry, &credentials, bound, settings).await?;
     let node_address = agent.as_ref().and_then(|agent| agent.machine.name_server);
-    if let Some(api) = berth_network::api_endpoint(socket.local_addr()?, node_address, &berth_node::host_addresses()) {
+    if let Some(api) = berth_network::api_endpoint(bound, node_address, &berth_node::host_addresses()) {
         tokio::spawn(berth_network::advertise(registry.clone(), clock.clone(), api, store.etcd().is_some()));
     }
     let simulated = settings.simulated.start(&registry, settings.heartbeat_interval());
 
-    let address = reachable(socket.local_addr()?);
+    let address = reachable(bound);
     let url = format!("https://{address}");
     let tls =
         credentials.as_api([server_names(address, &settings.listen), settings.certificates.names.clone()].concat());
@@ -121,34 +116,6 @@ fn random_seed() -> Result<u64> {
     let mut bytes = [0; 8];
     getrandom::fill(&mut bytes).map_err(|error| anyhow!("cannot get random numbers: {error}"))?;
     Ok(u64::from_le_bytes(bytes))
-}
-
-/// Claims the port, without listening yet: a client that connects finds a cluster that is ready.
-fn bind(listen: &str) -> Result<TcpSocket> {
-    let addresses = listen.to_socket_addrs().context("expected HOST:PORT")?;
-    let address = addresses.min_by_key(SocketAddr::is_ipv6).context("that name has no address")?;
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    match socket.bind(address) {
-        Err(error) if error.kind() == ErrorKind::AddrInUse => {
-            Err(anyhow!("the port is in use; free it, or pass another --listen"))
-        }
-        outcome => Ok(outcome.map(|()| socket)?),
-    }
-}
-
-fn reachable(mut address: SocketAddr) -> SocketAddr {
-    if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
-    }
-    address
-}
-
-fn server_names(address: SocketAddr, listen: &str) -> Vec<String> {
-    let addresses = berth_node::host_addresses().into_iter().chain([address.ip(), Ipv4Addr::LOCALHOST.into()]);
-    let given = listen.rsplit_once(':').map(|(host, _)| host).filter(|host| berth_api::check_subdomain(host).is_ok());
-    let names = ["localhost".into(), berth_node::host_name()].into_iter().chain(given.map(str::to_owned));
-    names.chain(berth_network::API_NAMES.map(str::to_owned)).chain(addresses.map(|it| it.to_string())).collect()
 }
 
 fn start_driver(

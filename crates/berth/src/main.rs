@@ -1,5 +1,6 @@
 //! The `berth` command.
 
+mod address;
 mod backup;
 mod capture;
 mod check;

@@ -171,5 +171,5 @@ fn most_allowed(rule: &Spread, shape: &Shape, tally: &Tally, slots: impl Iterato
     let counts = tally.sums.iter().zip(in_play).filter_map(|(count, in_play)| in_play.then_some(*count));
     let emptiest = if counts.clone().count() < rule.min_domains { 0 } else { counts.min().unwrap_or(0) };
     let counts_itself = rule.label_selector.as_ref().is_some_and(|selector| selector.matches(&shape.labels));
-    emptiest + rule.max_skew - i64::from(counts_itself)
+    (emptiest - i64::from(counts_itself)).saturating_add(rule.max_skew)
 }
