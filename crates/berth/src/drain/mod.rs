@@ -20,6 +20,7 @@ use show::Screen;
 ///
 /// Works on any Kubernetes cluster. Exits with 0 when the nodes are drained and with 3 when the drain is blocked.
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  berth drain worker-3 --delete-emptydir-data")]
 pub struct Drain {
     #[arg(value_name = "NODE", required_unless_present = "selector")]
     nodes: Vec<String>,

@@ -43,7 +43,6 @@ pub struct Upgrades {
 
 impl Upgrades {
     /// The same flags, for another berth.
-    #[allow(dead_code, reason = "local machines pass them on")]
     pub fn arguments(&self) -> Vec<String> {
         let trial = format!("--upgrade-trial={}ms", self.upgrade_trial.as_millis());
         let timeout = format!("--upgrade-timeout={}ms", self.upgrade_timeout.as_millis());
