@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use berth_api::Time;
+use berth_drain::DELETING_TAINT;
 use berth_view::{Node, Readiness, View};
 use smol_str::SmolStr;
 
@@ -14,8 +15,6 @@ use crate::{MASTER, Notes, Pools};
 
 /// For this long a node that has not checked a config holds up the others.
 const CHECK_SECONDS: i64 = 60;
-/// Its Machine is being deleted.
-const LEAVING_TAINT: &str = "berth.dev/machine-deleting";
 pub const ETCD_POLL_MILLIS: i64 = 500;
 
 #[derive(Debug, PartialEq)]
@@ -34,7 +33,7 @@ impl Member {
     }
 
     pub fn is_leaving(&self) -> bool {
-        self.node.taints.iter().any(|taint| taint.key == LEAVING_TAINT)
+        self.node.taints.iter().any(|taint| taint.key == DELETING_TAINT)
     }
 
     /// A node that has had its turn cannot stop the others by asking for the config again and refusing it.
