@@ -1,5 +1,6 @@
 //! `berth check`: its flags, and the loop that runs the scenarios.
 
+mod bystanders;
 mod fleet;
 mod junit;
 mod outcome;
@@ -37,7 +38,7 @@ pub struct Check {
     /// Run only these
     #[arg(value_name = "SCENARIO")]
     scenarios: Vec<Scenario>,
-    /// Also run the scenarios that cordon or taint a node. The taint evicts that node's other pods
+    /// Also run the scenarios that cordon or taint a node. The taint evicts that node's other pods, within their budgets
     #[arg(long)]
     disruptive: bool,
     /// Run each scenario N times, and give its pass rate

@@ -98,3 +98,13 @@ fn it_destroys_nothing_of_others() {
     assert_eq!(outcomes(&check(&cluster, "taint-eviction --disruptive", 0)), ["skipped"]);
     assert!(!is_deleting(&cluster.get(&bare)));
 }
+
+#[test]
+fn its_taint_exceeds_no_budget() {
+    let cluster = simulated("1");
+    cluster.create(DEPLOYMENTS, workload("web", 1, plain_spec()));
+    let budget = json!({"metadata": {"name": "guard"}, "spec": {"minAvailable": 1, "selector": {}}});
+    cluster.wait(&cluster.create(BUDGETS, budget), "counts the pod", |it| it["status"]["currentHealthy"] == 1);
+    let report = check(&cluster, "taint-eviction --disruptive", 0);
+    assert!(report["scenarios"][0]["runs"][0]["message"].text().ends_with("held by the budget guard"), "{report:#}");
+}

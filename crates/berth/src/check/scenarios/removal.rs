@@ -2,20 +2,17 @@
 
 use std::time::Duration;
 
-use berth_api::{Effect, JsonExt, Key, Taint};
-use berth_view::Pod;
+use berth_api::JsonExt;
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::check::fleet;
 use crate::check::outcome::Stop;
 use crate::check::pods::{LABEL, Manner, pinned};
 use crate::check::stage::Stage;
+use crate::check::{bystanders, fleet};
 use crate::output::note;
 
 const TOLERATED: Duration = Duration::from_secs(2);
-/// How many nodes are compared for the emptiest.
-const CANDIDATES: usize = 50;
 
 /// So long that a pod which waits for it fails.
 fn long_grace_seconds(stage: &Stage) -> u64 {
@@ -32,7 +29,7 @@ pub async fn by_eviction(stage: &Stage, name: &str) -> Result<String, Stop> {
 }
 
 pub async fn by_taint(stage: &Stage, name: &str) -> Result<String, Stop> {
-    let (node, bystanders) = emptiest_node(stage).await?;
+    let node = bystanders::emptiest_node(stage).await?;
     let start_pod = async |role: &str, toleration: Option<Option<u64>>| {
         let mut pod = pinned(stage.pods.timed(name, Manner::Exits, long_grace_seconds(stage)), &node);
         let tolerate = |seconds| json!([{"key": LABEL, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds}]);
@@ -44,8 +41,10 @@ pub async fn by_taint(stage: &Stage, name: &str) -> Result<String, Stop> {
         start_pod("patient", Some(Some(TOLERATED.as_secs()))),
         start_pod("lasting", Some(None)),
     )?;
-    if bystanders > 0 {
-        note(format_args!("  Tainting node {}, which evicts {bystanders} other pod(s)", node.name));
+    // Other pods may have come while these started.
+    let others = bystanders::evicted_from(stage, &node).await?;
+    if others > 0 {
+        note(format_args!("  Tainting node {}, which evicts {others} other pod(s)", node.name));
     }
     let start = Instant::now();
     stage.taint(&node).await?;
@@ -71,23 +70,4 @@ pub async fn by_taint(stage: &Stage, name: &str) -> Result<String, Stop> {
         "a pod was gone {first:.2} s after the taint on {}, and one that tolerates it for {TOLERATED:?} after {then:.2} s",
         node.name
     ))
-}
-
-/// The node where the taint evicts the fewest pods, and none that would not come back.
-async fn emptiest_node(stage: &Stage) -> Result<(Key, usize), Stop> {
-    let taint = Taint { value: stage.namespace.as_str().into(), ..Taint::new(LABEL, Effect::NoExecute) };
-    let is_hit = |pod: &Pod| {
-        let stays = taint.tolerated_by(&pod.shape.tolerations).is_some_and(|it| it.toleration_seconds.is_none());
-        !stays && pod.is_active() && pod.key.namespace != stage.namespace
-    };
-    let mut safe = Vec::new();
-    for node in fleet::running(stage).await?.iter().take(CANDIDATES) {
-        let hit: Vec<_> = fleet::pods_on(stage, node).await?.into_iter().filter(is_hit).collect();
-        safe.extend(hit.iter().all(|pod| pod.controller().is_some()).then(|| (node.key(), hit.len())));
-        if hit.is_empty() {
-            break;
-        }
-    }
-    let none = || Stop::skip("on each node the taint would evict a pod that no controller replaces");
-    safe.into_iter().min_by_key(|(_, count)| *count).ok_or_else(none)
 }
