@@ -6,14 +6,15 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use berth_api::resource::PODS;
 use berth_api::{JsonExt, Key, Object};
-use berth_snapshot::{Folder, Log, Snapshot, printable};
+use berth_snapshot::{Folder, Snapshot, printable};
 use berth_view::{Node, Readiness};
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
 use super::listing::AT_ONCE;
-use super::{Capture, logs};
-use crate::client::{Remote, Target};
+use super::masks::STATUS_LISTS;
+use super::{Capture, Logs};
+use crate::client::Target;
 use crate::output::{note, say};
 
 /// Save a cluster's objects, events and recent logs in a folder, without the values of Secrets
@@ -53,13 +54,12 @@ impl Gather {
     async fn gather(&self) -> Result<()> {
         let cannot_write = || format!("cannot write to {}", self.folder.display());
         Folder::check(&self.folder).with_context(cannot_write)?;
-        let remote = self.target.connect().await?;
-        let capture = Capture::of(remote.clone(), self.namespace.as_deref()).await?;
+        let capture = Capture::of(self.target.connect().await?, self.namespace.as_deref()).await?;
         let folder = Folder::create(&self.folder).with_context(cannot_write)?;
         folder.save_objects(&capture.snapshot).with_context(cannot_write)?;
         capture.note_gaps();
         let (logs, missed) =
-            save_logs(&remote, self.sources(&capture.snapshot), &folder).await.with_context(cannot_write)?;
+            save_logs(&capture.logs(), self.sources(&capture.snapshot), &folder).await.with_context(cannot_write)?;
         let missed = missed.first_key_value().map(|(pod, why)| {
             format!("the logs of {} pod(s) were not saved; for {}/{}: {why}", missed.len(), pod.namespace, pod.name)
         });
@@ -95,8 +95,7 @@ fn sources_of(pod: &Object, snapshot: &Snapshot) -> Vec<Source> {
     if node.is_some_and(|node| node.readiness == Readiness::Unknown) {
         return Vec::new();
     }
-    let lists = ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"];
-    let statuses = lists.into_iter().flat_map(|list| value["status"][list].items());
+    let statuses = STATUS_LISTS.into_iter().flat_map(|list| value["status"][list].items());
     let sources = statuses.filter_map(|status| {
         let has_restarted = !status["lastState"]["terminated"].is_null();
         let source = Source { pod: pod.key.clone(), container: status["name"].text().into(), has_restarted };
@@ -106,25 +105,18 @@ fn sources_of(pod: &Object, snapshot: &Snapshot) -> Vec<Source> {
 }
 
 /// Gives the number of logs saved, and the pods whose logs could not be had.
-async fn save_logs(remote: &Remote, sources: Vec<Source>, folder: &Folder) -> Result<(usize, BTreeMap<Key, String>)> {
+async fn save_logs(logs: &Logs, sources: Vec<Source>, folder: &Folder) -> Result<(usize, BTreeMap<Key, String>)> {
     let fetch = |source: Source| async move {
-        let current = logs::fetch(remote, &source.pod, &source.container, false).await;
-        let previous = match source.has_restarted {
-            true => logs::fetch(remote, &source.pod, &source.container, true).await.unwrap_or_default(),
-            false => String::new(),
-        };
-        (source, current, previous)
+        (logs.read_runs(&source.pod, &source.container, source.has_restarted).await, source)
     };
     let mut fetched = stream::iter(sources).map(fetch).buffer_unordered(2 * AT_ONCE);
     let (mut saved, mut missed) = (BTreeSet::new(), BTreeMap::new());
-    while let Some((Source { pod, container, .. }, current, previous)) = fetched.next().await {
-        match current {
-            Err(problem) if previous.is_empty() => drop(missed.insert(pod, problem)),
-            Ok(current) if current.is_empty() && previous.is_empty() => {}
-            current if saved.insert((pod.clone(), container.clone())) => {
-                folder.save_log(&pod, &container, &Log { current: current.unwrap_or_default(), previous })?;
-            }
-            _ => {}
+    while let Some((log, Source { pod, container, .. })) = fetched.next().await {
+        match log {
+            Err(problem) => drop(missed.insert(pod, problem)),
+            Ok(log) if log.current.is_empty() && log.previous.is_empty() => {}
+            Ok(log) if saved.insert((pod.clone(), container.clone())) => folder.save_log(&pod, &container, &log)?,
+            Ok(_) => {}
         }
     }
     Ok((saved.len(), missed))

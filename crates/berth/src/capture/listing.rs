@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use berth_api::resource::DEFINITIONS;
+use berth_api::resource::{DEFINITIONS, SECRETS};
 use berth_api::{Change, Clock, JsonExt, Kind, Kinds, Object, Reason, Status, check_name};
 use berth_snapshot::{Origin, Outline, Snapshot, http_date, take_in};
 use futures_util::{StreamExt, stream};
@@ -13,6 +13,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::discovery::{discover, root_of};
+use super::masks::Masks;
 use crate::client::Remote;
 
 /// How many requests are in flight.
@@ -26,6 +27,7 @@ pub struct Connection {
     /// The server's.
     pub clock: Clock,
     pub lists: Vec<Listed>,
+    pub masks: Masks,
 }
 
 /// Where a list ended, for a watch to go on from.
@@ -51,14 +53,14 @@ fn unusable(problem: impl std::fmt::Display) -> Status {
 pub async fn capture(mut remote: Remote, namespace: &str) -> Result<(Snapshot, Connection)> {
     let (origin, clock) = greet(&remote).await.context("cannot read the cluster")?;
     let discovered = discover(&remote).await.context("cannot ask the cluster which kinds it has")?;
-    let (definitions, others): (Vec<_>, Vec<_>) =
-        discovered.outlines.iter().partition(|outline| outline.resource() == DEFINITIONS);
-    let (mut kinds, mut outcomes) = (Kinds::built_in(), Vec::new());
-    // Definitions come first, since they say more about a kind than discovery does.
-    for outlines in [definitions, others] {
+    let (first, others): (Vec<_>, Vec<_>) =
+        discovered.outlines.iter().partition(|outline| [DEFINITIONS, SECRETS].contains(&outline.resource().as_str()));
+    let (mut kinds, mut outcomes, masks) = (Kinds::built_in(), Vec::new(), Masks::default());
+    // Definitions say more about a kind than discovery does, and Secrets say what to mask in other objects.
+    for outlines in [first, others] {
         let list = |(kind, outline): (Arc<Kind>, Outline)| {
-            let remote = &remote;
-            async move { (kind.clone(), list_where_allowed(remote, kind, &outline, namespace).await) }
+            let (remote, masks) = (&remote, &masks);
+            async move { (kind.clone(), list_where_allowed(remote, masks, kind, &outline, namespace).await) }
         };
         let chosen = choose_versions(&outlines, &mut kinds);
         outcomes.extend(stream::iter(chosen).map(list).buffered(AT_ONCE).collect::<Vec<_>>().await);
@@ -78,7 +80,7 @@ pub async fn capture(mut remote: Remote, namespace: &str) -> Result<(Snapshot, C
         .extend(discovered.silent.iter().map(|(version, why)| format!("the kinds of {version} are unknown: {why}")));
     let lists = account(&mut snapshot, outcomes, namespace);
     ensure!(!lists.is_empty(), "cannot read the cluster: {}", snapshot.gaps.join("; "));
-    Ok((snapshot, Connection { remote, clock, lists }))
+    Ok((snapshot, Connection { remote, clock, lists, masks }))
 }
 
 /// Finds out what the server is, and what time it has.
@@ -140,16 +142,22 @@ fn account(snapshot: &mut Snapshot, outcomes: Vec<(Arc<Kind>, Outcome)>, namespa
     lists
 }
 
-async fn list_where_allowed(remote: &Remote, kind: Arc<Kind>, served: &Outline, namespace: &str) -> Outcome {
-    match list(remote, &kind, served, "").await {
+async fn list_where_allowed(
+    remote: &Remote,
+    masks: &Masks,
+    kind: Arc<Kind>,
+    served: &Outline,
+    namespace: &str,
+) -> Outcome {
+    match list(remote, masks, &kind, served, "").await {
         Err(status) if status.reason == Reason::Forbidden && kind.namespaced && check_name(namespace).is_ok() => {
-            list(remote, &kind, served, namespace).await
+            list(remote, masks, &kind, served, namespace).await
         }
         outcome => outcome,
     }
 }
 
-async fn list(remote: &Remote, kind: &Arc<Kind>, served: &Outline, namespace: &str) -> Outcome {
+async fn list(remote: &Remote, masks: &Masks, kind: &Arc<Kind>, served: &Outline, namespace: &str) -> Outcome {
     #[derive(Deserialize)]
     struct Page<'a> {
         #[serde(default)]
@@ -174,6 +182,7 @@ async fn list(remote: &Remote, kind: &Arc<Kind>, served: &Outline, namespace: &s
         for item in page.items.unwrap_or_default() {
             let mut value: Value = serde_json::from_str(item.get()).map_err(unusable)?;
             value.set("apiVersion", served.api_version.as_str());
+            masks.screen(&kind.storage, &mut value);
             objects.push(take_in(kind, value).map_err(unusable)?);
         }
         next = page.metadata["continue"].text().into();

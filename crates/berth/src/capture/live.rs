@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::listing::Connection;
+use super::masks::Masks;
 use crate::client::{Follower, Remote};
 
 #[derive(Clone)]
@@ -21,6 +22,7 @@ struct Shared {
     clock: Option<Clock>,
     version: watch::Sender<u64>,
     remote: Option<Remote>,
+    masks: Masks,
     trouble: Mutex<Option<String>>,
 }
 
@@ -31,6 +33,7 @@ impl Live {
             clock: connection.map(|connection| connection.clock.clone()),
             version: watch::Sender::new(1),
             remote: connection.map(|connection| connection.remote.clone()),
+            masks: connection.map(|connection| connection.masks.clone()).unwrap_or_default(),
             trouble: Mutex::new(None),
         });
         let Some(Connection { remote, lists, .. }) = connection else { return Self(shared) };
@@ -89,7 +92,11 @@ async fn follow(mut follower: Follower, kind: Arc<Kind>, shared: Weak<Shared>) {
 
 impl Shared {
     fn take(&self, kind: &Kind, update: Update) {
-        let put = |object: &Arc<Object>| take_in(kind, object.content()).ok().map(Change::added);
+        let put = |object: &Arc<Object>| {
+            let mut value = object.content();
+            self.masks.screen(&kind.storage, &mut value);
+            take_in(kind, value).ok().map(Change::added)
+        };
         let removal = |object: Arc<Object>| Change { object, previous: None, removed: true };
         let changes = match update {
             Update::Put(object) => Vec::from_iter(put(&object)),

@@ -5,6 +5,7 @@ mod gather;
 mod listing;
 mod live;
 mod logs;
+mod masks;
 
 use std::path::PathBuf;
 
@@ -65,7 +66,10 @@ impl Capture {
     }
 
     pub fn logs(&self) -> Logs {
-        self.remote().map_or_else(|| Logs::Saved(self.snapshot.saved_logs.clone()), |it| Logs::Live(it.clone()))
+        match &self.connection {
+            Some(connection) => Logs::Live(connection.remote.clone(), connection.masks.clone()),
+            None => Logs::Saved(self.snapshot.saved_logs.clone()),
+        }
     }
 
     /// Adds to the snapshot whichever of a pod's logs can be had.

@@ -99,13 +99,15 @@ fn what_a_user_may_not_list_is_unknown() {
 #[test]
 fn a_gather_has_the_logs_and_events_of_a_crashing_pod() {
     let Some(cluster) = Cluster::with_node() else { return };
-    let path =
-        cluster.create(PODS, pod("crash", spec(json!({"args": ["--greeting=Farewell", "--exit=1"]}), json!({}))));
+    cluster.create(SECRETS, json!({"metadata": {"name": "login"}, "stringData": {"password": "hunter2"}}));
+    let env = json!([{"name": "WORD", "valueFrom": {"secretKeyRef": {"name": "login", "key": "password"}}}]);
+    let container = json!({"args": ["--greeting=Farewell $(WORD)", "--exit=1"], "env": env});
+    let path = cluster.create(PODS, pod("crash", spec(container, json!({}))));
     cluster.wait_event("crash", "BackOff");
     cluster.wait(&path, "has restarted", |pod| main_container(pod)["restartCount"].int() > 0);
     let (_parent, _, snapshot) = gather(&cluster, &[]);
     let log = snapshot.saved_logs.read(&Key::new(resource::PODS, "default", "crash"), "main").unwrap();
-    assert!([log.current, log.previous].concat().contains("Farewell"));
+    assert!([log.current, log.previous].concat().contains("Farewell [password of Secret login]"));
     assert!(snapshot.list(resource::EVENTS, "default").iter().any(|event| event.content()["reason"] == "BackOff"));
 }
 
