@@ -1,7 +1,7 @@
 //! Disruption budgets.
 
-use berth_api::Key;
 use berth_api::resource::{BUDGETS, DEPLOYMENTS, PODS, STATEFUL_SETS};
+use berth_api::{JsonExt, Key};
 use serde_json::json;
 
 use crate::inquiry::{Inquiry, Report, Subject};
@@ -24,6 +24,10 @@ impl Inquiry<'_> {
                 false => Report::new("allows no eviction", [Self::not_captured("its pods")]),
             };
         };
+        if subject.status().entries().next().is_none() {
+            let finding = self.silent_controller("its controller has not counted its pods", subject.created);
+            return Report::new("allows no eviction", [finding]);
+        }
         let state = format!("allows no eviction, with {} healthy and {needed} needed", count(healthy, "pod"));
         let mut findings = Vec::new();
         if expected > 0 && needed >= expected {

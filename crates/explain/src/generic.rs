@@ -52,6 +52,10 @@ fn is_bad(condition: &Value) -> bool {
         return false;
     }
     let kind = kind.to_lowercase();
+    // That there is nothing newer is no fault.
+    if ["updateavailable", "updatesavailable", "upgradeavailable"].iter().any(|ending| kind.ends_with(ending)) {
+        return false;
+    }
     match BAD_ENDINGS.iter().any(|ending| kind.ends_with(ending)) {
         true => condition["status"] == "True",
         false => GOOD_ENDINGS.iter().any(|ending| kind.ends_with(ending)) && condition["status"] != "True",

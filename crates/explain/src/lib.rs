@@ -13,6 +13,7 @@ mod inquiry;
 mod node;
 mod placement;
 mod pod;
+mod quota;
 mod refusal;
 mod removal;
 mod storage;

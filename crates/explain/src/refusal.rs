@@ -1,15 +1,12 @@
-//! Why the server refused to create a workload's pods, and quotas. Berth words its refusals as Kubernetes does.
+//! Why the server refused to create a workload's pods. Berth words its refusals as Kubernetes does.
 
 use berth_api::resource::*;
-use berth_api::{JsonExt, Key, Quantity};
-use serde_json::{Map, Value, json};
+use berth_api::{JsonExt, Key};
+use serde_json::Value;
 
 use crate::inquiry::{Inquiry, Report, Subject};
-use crate::words::{between, clip, count, kubectl_in, list, mentions, quoted};
+use crate::words::{between, clip, kubectl_in, mentions, quoted};
 use crate::{Cause, Finding};
-
-/// Bounds the sum for a workload that wants absurdly many pods.
-const MAX_PODS_PRICED: i64 = 100_000;
 
 impl Inquiry<'_> {
     /// The latest refusal of a workload that lacks `wanted` pods.
@@ -103,40 +100,6 @@ impl Inquiry<'_> {
         vec![finding]
     }
 
-    fn exceeded(&self, subject: &Subject, name: &str, said: &str, wanted: i64) -> Finding {
-        let key = subject.key.sibling(RESOURCE_QUOTAS, name);
-        let (reference, quota) = (self.refer(&key), self.view.get(&key).map(|it| it.content()).unwrap_or_default());
-        let amounts = |label: &str| -> Vec<(&str, Quantity)> {
-            let pairs =
-                between(said, label, ", ").unwrap_or_default().split(',').filter_map(|pair| pair.split_once('='));
-            pairs.filter_map(|(name, amount)| Some((name, amount.trim().parse().ok()?))).collect()
-        };
-        let (mut clauses, mut enough, mut has_room) = (Vec::new(), Map::new(), true);
-        for (((resource, each), (_, used)), (_, hard)) in
-            amounts("requested: ").into_iter().zip(amounts("used: ")).zip(amounts("limited: "))
-        {
-            let used = Quantity::of(&quota["status"]["used"][resource]).unwrap_or(used);
-            let hard = Quantity::of(&quota["spec"]["hard"][resource]).unwrap_or(hard);
-            has_room &= used.plus(each).nanos() <= hard.nanos();
-            clauses.push(format!("{resource} to {hard}, with {used} used and {each} more needed"));
-            let total = (0..wanted.clamp(1, MAX_PODS_PRICED)).fold(used, |total, _| total.plus(each));
-            enough.insert(resource.into(), total.to_string().into());
-        }
-        if clauses.is_empty() {
-            return Finding::at(Cause::QuotaExceeded, reference, "is used up")
-                .citing([said])
-                .fix("Raise its spec.hard.");
-        } else if has_room {
-            return Finding::at(Cause::QuotaExceeded, reference, "was used up, and has room now")
-                .citing([said])
-                .waiting_if(true);
-        }
-        let raise = reference.merge(json!({"spec": {"hard": enough}}));
-        Finding::at(Cause::QuotaExceeded, reference, format!("limits {}", clauses.join("; and ")))
-            .fix_by(format!("Raise the quota to hold {}.", count(wanted.max(1), "more pod")), raise)
-            .fix("Ask for less, or remove something else from the namespace.")
-    }
-
     fn unavailable_webhook(&mut self, name: &str, said: &str) -> Vec<Finding> {
         let view = self.view;
         let configurations =
@@ -175,22 +138,5 @@ impl Inquiry<'_> {
             if findings.is_empty() { "names no Service that is down" } else { "cannot call a webhook" },
             findings,
         )
-    }
-
-    pub fn quota(&mut self, subject: &Subject) -> Report {
-        let is_full = |(name, hard): &(&String, &Value)| {
-            let amounts = Quantity::of(&subject.status()["used"][name]).zip(Quantity::of(hard));
-            amounts.is_some_and(|(used, hard)| used.nanos() >= hard.nanos() && used.nanos() > 0)
-        };
-        let full: Vec<_> = subject.spec()["hard"]
-            .entries()
-            .filter(is_full)
-            .map(|(name, hard)| format!("{name} ({})", hard.text()))
-            .collect();
-        if full.is_empty() {
-            return Report::healthy("is not used up");
-        }
-        let finding = Finding::new(Cause::QuotaExceeded, format!("nothing is left of {}", list(full))).warning();
-        Report::new("is used up", [finding.fix("Raise spec.hard, or remove something from the namespace.")])
     }
 }

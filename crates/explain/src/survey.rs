@@ -29,6 +29,10 @@ const INERT: [&str; 13] = [
 impl Inquiry<'_> {
     pub fn survey(mut self, namespace: Option<&str>) -> Survey {
         let mut findings = self.everything_wrong(namespace);
+        // Without these, finding nothing says little.
+        for resource in [NODES, PODS].into_iter().filter(|resource| !self.snapshot.knows(resource)) {
+            self.knows(resource, "");
+        }
         let itself = namespace.and_then(|name| self.view.get(&Key::namespace(name))).filter(|it| it.is_deleting());
         findings.extend(itself.map(|it| self.follow(&it.key)).unwrap_or_default());
         let mut by_root = BTreeMap::<(Cause, Key), (Finding, BTreeSet<_>)>::new();

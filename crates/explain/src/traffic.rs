@@ -42,6 +42,9 @@ impl Inquiry<'_> {
         if let Some(finding) = port_mismatch(subject, &serving) {
             return Report::new("sends traffic to a port that its pods do not declare", [finding]);
         }
+        if let Some(finding) = self.unpublished(subject, &serving) {
+            return Report::new("has no endpoints", [finding]);
+        }
         if subject.spec()["type"] == "LoadBalancer" && subject.status()["loadBalancer"]["ingress"].items().is_empty() {
             let finding = Finding::new(Cause::LoadBalancerPending, "no load balancer has taken it")
                 .citing(self.events.of(subject).warning().map(|event| event.line()))
@@ -56,6 +59,19 @@ impl Inquiry<'_> {
             format!("has {} of {} ready", serving.len(), count(pods.len(), "endpoint")),
             unready.map(Finding::warning),
         )
+    }
+
+    /// Its pods have been ready for a while, and its EndpointSlices are still empty.
+    fn unpublished(&self, service: &Subject, serving: &[&Arc<Pod>]) -> Option<Finding> {
+        let slices = self.view.list(ENDPOINT_SLICES, &service.key.namespace);
+        let own: Vec<_> = slices.filter(|slice| slice.labels.get(SERVICE_LABEL) == Some(&service.key.name)).collect();
+        let since = serving.iter().filter_map(|pod| pod.ready_since).min()?.max(service.created);
+        let is_empty = || own.iter().all(|slice| slice.content()["endpoints"].items().is_empty());
+        (!own.is_empty() && !self.is_recent(since) && is_empty()).then(|| {
+            Finding::new(Cause::NoEndpoints, "its pods are ready, and no EndpointSlice lists them").fix(
+                "Check that the pods have addresses of its ipFamilies, and that the EndpointSlice controller runs.",
+            )
+        })
     }
 
     /// What is wrong with the pods that a selector picks, by way of their workloads.

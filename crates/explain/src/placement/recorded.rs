@@ -1,13 +1,13 @@
 //! What the cluster's own scheduler wrote, for when berth's cannot be asked or would place the pod.
 
-use berth_api::JsonExt;
+use berth_api::{JsonExt, Time};
 
 use crate::inquiry::{Inquiry, Subject};
 use crate::words::{clip, mentions};
 use crate::{Cause, Finding};
 
 /// In the order in which a node's reasons come closer to a fit, the closest first.
-const PHRASES: [(&str, Cause, &str); 14] = [
+const PHRASES: [(&str, Cause, &str); 16] = [
     ("no nodes available", Cause::NoNodes, "Add a node."),
     ("persistentvolumeclaim \"", Cause::ClaimMissing, "Check the claim that it names."),
     ("unbound immediate", Cause::NoMatchingVolume, "Ask why its claim has no volume."),
@@ -19,7 +19,9 @@ const PHRASES: [(&str, Cause, &str); 14] = [
     ("too many pods", Cause::InsufficientResources, "Add a node."),
     ("free ports", Cause::HostPortTaken, "Drop the hostPort, or add a node."),
     ("volume node affinity", Cause::VolumeNodeConflict, "Let the pod run where its volume is."),
-    ("node affinity/selector", Cause::NodeSelectorMismatch, "Correct its nodeSelector or node affinity."),
+    ("volume's node affinity", Cause::VolumeNodeConflict, "Let the pod run where its volume is."),
+    ("node affinity", Cause::NodeSelectorMismatch, "Correct its nodeSelector or node affinity."),
+    ("node selector", Cause::NodeSelectorMismatch, "Correct its nodeSelector or node affinity."),
     ("were unschedulable", Cause::NodeCordoned, "Uncordon a node."),
     ("taint", Cause::UntoleratedTaint, "Add a toleration, or remove the taint."),
 ];
@@ -39,11 +41,14 @@ impl Inquiry<'_> {
         };
         let said = said.split(" preemption: ").next().unwrap_or(said);
         let known = PHRASES.iter().find(|(phrase, ..)| mentions(said, &[phrase]));
-        let is_whole = fits.is_some()
+        // A scheduler takes up new room at once. A pod that has waited for long is more likely held by something unseen.
+        let since = Time::of(&subject.condition("PodScheduled")["lastTransitionTime"]).unwrap_or(subject.created);
+        let is_outdated = fits.is_some()
+            && self.is_recent(since)
             && self.snapshot.is_whole(berth_api::resource::PODS)
             && !said.to_lowercase().contains("volume");
         match known {
-            Some(_) if is_whole && !mentions(said, &["claim"]) => {
+            Some(_) if is_outdated && !mentions(said, &["claim"]) => {
                 Finding::new(Cause::InProgress, "room has appeared since the scheduler last tried")
                     .waiting_if(true)
                     .likely_if(true)
@@ -51,6 +56,9 @@ impl Inquiry<'_> {
                     .citing(fit)
             }
             Some((_, cause, fix)) if !mentions(said, &["max volume count", "free storage"]) => {
+                let doubt =
+                    "Whether room has only just appeared, or the snapshot lacks some pods or nodes, is not known.";
+                self.unknowns.extend(fits.map(|_| doubt.into()));
                 Finding::new(*cause, format!("the scheduler says: {}", clip(said)))
                     .likely_if(true)
                     .citing(fit)

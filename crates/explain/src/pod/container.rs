@@ -176,6 +176,14 @@ impl Inquiry<'_> {
         if !claims.is_empty() {
             return claims;
         }
+        // The status may say no more than ContainerCreating between two attempts.
+        let death = case.containers.iter().find_map(|container| {
+            let failure = case.history.find(|it| it.reason == "Failed" && it.may_concern(container.name))?;
+            self.early_death(case, container, &failure.message)
+        });
+        if let Some(finding) = death.filter(|_| event.is_none()) {
+            return vec![finding];
+        }
         let is_sandbox = event.is_some_and(|event| stages[3..].contains(&event.reason.as_str()));
         vec![if is_sandbox {
             self.sandbox_error(case, said)

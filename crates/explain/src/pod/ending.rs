@@ -24,6 +24,7 @@ impl Inquiry<'_> {
             Some(_) if self.now < until.plus_seconds(REPORT_SECONDS) => {
                 vec![self.in_grace(subject, grace.unwrap_or(0))]
             }
+            Some(_) if !pod.finalizers.is_empty() && running(subject).is_empty() => self.deletion(subject).findings,
             Some((node, None)) => {
                 let reason = format!("node {node} should have stopped it {} ago", self.age(until));
                 let finding = Finding::new(Cause::StopOverdue, reason)
@@ -48,9 +49,7 @@ impl Inquiry<'_> {
 
     fn in_grace(&self, subject: &Subject, grace: i64) -> Finding {
         let left = span(subject.deletion.unwrap_or(self.now).since(self.now));
-        let running =
-            subject.status()["containerStatuses"].items().iter().filter(|it| it["state"]["running"].is_object());
-        let running: Vec<_> = running.map(|it| it["name"].text()).collect();
+        let running = running(subject);
         let has_hook = subject.spec()["containers"].items().iter().any(|it| it["lifecycle"]["preStop"].is_object());
         let asked = if has_hook { "its preStop hook or SIGTERM" } else { "SIGTERM" };
         Finding::new(Cause::GracePeriod, format!("its grace period of {grace}s has {left} left"))
@@ -142,6 +141,12 @@ impl Inquiry<'_> {
             [if case.pod.controller().is_some_and(|it| it.kind != "Job") { finding.warning() } else { finding }],
         )
     }
+}
+
+fn running<'s>(pod: &'s Subject) -> Vec<&'s str> {
+    let statuses =
+        ["containerStatuses", "initContainerStatuses"].into_iter().flat_map(|list| pod.status()[list].items());
+    statuses.filter(|it| it["state"]["running"].is_object()).map(|it| it["name"].text()).collect()
 }
 
 fn ousted(subject: &Subject, reason: String) -> Finding {

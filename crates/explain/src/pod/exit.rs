@@ -19,7 +19,16 @@ const SIGTERM: i64 = 143;
 impl Inquiry<'_> {
     pub(super) fn restarting(&mut self, case: &Case, container: &Container) -> Option<Report> {
         let (state, restarts) = (&container.status["state"], container.status["restartCount"].int());
-        let end = state.get("terminated").or(container.status["lastState"].get("terminated"))?;
+        let Some(end) = state.get("terminated").or(container.status["lastState"].get("terminated")) else {
+            // A node forgets the last run when it removes dead containers.
+            return (state["waiting"]["reason"] == "CrashLoopBackOff").then(|| {
+                let reason = format!("{} keeps ending, and its node no longer says how", container.title());
+                let finding = Finding::new(Cause::ContainerCrashed, reason)
+                    .citing([count(restarts, "restart")])
+                    .fix_by("Read its log, and correct what it reports.", logs_command(case, container, true));
+                Report::new("keeps restarting", [self.with_log(finding, case, container)])
+            });
+        };
         let policy = container.spec.get("restartPolicy").unwrap_or(&case.subject.spec()["restartPolicy"]);
         let may_finish = container.runs_once || policy == "Never" || policy == "OnFailure";
         if may_finish && state["terminated"]["exitCode"] == 0 {
@@ -47,7 +56,8 @@ impl Inquiry<'_> {
 
     pub(super) fn exit(&mut self, case: &Case, container: &Container, end: &Value) -> Finding {
         let (code, said, title) = (end["exitCode"].int(), end["message"].text(), container.title());
-        if let Some(finding) = self.early_death(case, container, said).filter(|_| end["reason"] != "Error") {
+        let has_run = ["Error", "Completed"].contains(&end["reason"].text());
+        if let Some(finding) = self.early_death(case, container, said).filter(|_| !has_run) {
             return finding;
         }
         match end["reason"].text() {

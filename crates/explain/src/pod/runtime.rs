@@ -18,7 +18,9 @@ const LIMIT_BLAMED: [&str; 6] = [
     "unable to set memory limit",
 ];
 /// runc and CRI-O talk to a container's first process through a pipe, and see only that the other end has gone.
-const PEER_GONE: [&str; 5] = ["broken pipe", "connection reset", "eof", "signal: killed", "cannot allocate memory"];
+const PEER_GONE: [&str; 4] = ["broken pipe", "connection reset", "signal: killed", "cannot allocate memory"];
+/// The same words come from registries and daemons.
+const OTHER_PEERS: [&str; 7] = ["layer", "image", "pull", "tcp", "http", ".sock", "transport"];
 const RUNTIME_SPEAKS: [&str; 9] = [
     "init-p",
     "init pipe",
@@ -58,7 +60,9 @@ impl Inquiry<'_> {
 
     /// The sandbox runs under the sum of the containers' limits.
     pub(super) fn sandbox_error(&self, case: &Case, said: &str) -> Finding {
-        let is_network = mentions(said, &["network", "cni"]);
+        // The sandbox is named after the pod and its namespace, which may well have these words.
+        let sandbox = format!("{}_{}", case.pod.key.name, case.pod.key.namespace);
+        let is_network = mentions(&said.replace(&sandbox, ""), &["network", "cni"]);
         let tightest =
             case.containers.iter().min_by_key(|it| it.memory_limit().map_or(i64::MAX, |limit| limit.units()));
         let death = tightest.filter(|_| !is_network).and_then(|container| self.early_death(case, container, said));
@@ -73,12 +77,14 @@ impl Inquiry<'_> {
 
     pub(super) fn early_death(&self, case: &Case, container: &Container, said: &str) -> Option<Finding> {
         let is_certain = mentions(said, &LIMIT_BLAMED);
-        if !(is_certain || mentions(said, &PEER_GONE) && mentions(said, &RUNTIME_SPEAKS)) {
+        let is_peer_gone =
+            mentions(said, &PEER_GONE) || said.split(|c: char| !c.is_alphanumeric()).any(|it| it == "EOF");
+        let is_tight = container.memory_limit().is_some_and(|limit| limit.units() <= MAX_SUSPECT_LIMIT_BYTES);
+        let is_from_runtime = mentions(said, &RUNTIME_SPEAKS) || is_tight && !mentions(said, &OTHER_PEERS);
+        if !(is_certain || is_peer_gone && is_from_runtime) {
             return None;
         }
-        let Some(limit) =
-            container.memory_limit().filter(|limit| is_certain || limit.units() <= MAX_SUSPECT_LIMIT_BYTES)
-        else {
+        let Some(limit) = container.memory_limit().filter(|_| is_certain || is_tight) else {
             let reason = format!(
                 "{} dies as it starts, likely because its node is short of memory or processes",
                 container.title()

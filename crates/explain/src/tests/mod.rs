@@ -1,5 +1,6 @@
 mod goldens;
 mod openshift;
+mod partial;
 mod pods;
 mod robustness;
 

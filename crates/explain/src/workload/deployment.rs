@@ -1,7 +1,8 @@
 //! Deployments and their rollouts.
 
-use berth_api::JsonExt;
 use berth_api::resource::{PODS, REPLICA_SETS};
+use berth_api::{JsonExt, Selector};
+use serde::Deserialize;
 use serde_json::json;
 
 use super::{replicas, share};
@@ -27,7 +28,17 @@ impl Inquiry<'_> {
         let (wanted, status) = (replicas(subject), subject.status());
         let (available, updated) = (status["availableReplicas"].int(), status["updatedReplicas"].int());
         let sets: Vec<_> = self.view.dependents(&subject.uid).filter(|it| it.key.resource == REPLICA_SETS).collect();
-        let pods: Vec<_> = sets.iter().flat_map(|set| self.pods_of(set)).filter(|pod| !pod.is_finished()).collect();
+        let mut pods: Vec<_> = sets.iter().flat_map(|set| self.pods_of(set)).collect();
+        // `kubectl get deployments,pods` leaves out the link between them.
+        if sets.is_empty()
+            && !self.snapshot.knows_in(REPLICA_SETS, &subject.key.namespace)
+            && let Ok(selector) = Selector::deserialize(&subject.spec()["selector"])
+        {
+            let view = self.view;
+            let selected = view.pods_matching(&subject.key.namespace, &selector).filter_map(|pod| view.pod(&pod.key));
+            pods.extend(selected.filter(|pod| pod.controller().is_some_and(|owner| owner.kind == "ReplicaSet")));
+        }
+        pods.retain(|pod| !pod.is_finished());
         let is_rolling = status["replicas"].int() > updated;
         let is_done = !is_rolling && available >= wanted;
         let mut findings = self.among(pods.iter().copied().filter(|pod| !is_done || !pod.is_deleting()));

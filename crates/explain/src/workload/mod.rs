@@ -145,6 +145,10 @@ impl<'a> Inquiry<'a> {
             .fix("Wait, or lower spec.minReadySeconds.");
         }
         self.knows(EVENTS, &subject.key.namespace);
+        let is_short = (pods.len() as i64) < replicas(subject);
+        if let Some(finding) = is_short.then(|| self.quota_in_the_way(subject)).flatten() {
+            return finding;
+        }
         let warning = self.events.of(subject).warning().map(|event| event.line());
         self.silent_controller("its controller has not taken the next step", last_step).citing(warning)
     }
