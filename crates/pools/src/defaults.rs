@@ -1,6 +1,6 @@
-//! Keeps the pools `master` and `worker` once there is a use for them, and points out configs that no pool selects.
+//! Keeps the pools `master` and `worker` once there is a use for them, and points out what of a config reaches no node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use berth_api::resource::{MACHINE_CONFIG_POOLS, MACHINE_CONFIGS, NODES};
 use berth_api::{Key, Notice, Write};
@@ -8,6 +8,7 @@ use berth_view::{Context, Decider, Decision, Delta, View};
 use serde_json::json;
 use smol_str::SmolStr;
 
+use crate::config::skipped;
 use crate::pool::{Pool, is_a_pools};
 use crate::{API_VERSION, MASTER, MASTER_LABEL, Notes, ROLE_LABEL, WORKER};
 
@@ -17,8 +18,8 @@ const PATIENCE_SECONDS: i64 = 3;
 #[derive(Default)]
 pub struct DefaultPools {
     are_needed: bool,
-    /// The UIDs of the configs that have been warned about.
-    warned: BTreeMap<Key, SmolStr>,
+    /// By config: its UID, with each warning that has been given and still holds.
+    warned: BTreeMap<Key, BTreeSet<(SmolStr, String)>>,
 }
 
 fn create(key: &Key) -> Write {
@@ -37,20 +38,27 @@ fn create(key: &Key) -> Write {
 }
 
 impl DefaultPools {
-    fn warn_if_unselected(&mut self, key: &Key, context: &Context) -> Decision {
-        let (mut decision, warned) = (Decision::default(), self.warned.remove(key));
-        let mut pools = context.view.list(MACHINE_CONFIG_POOLS, "").map(|pool| Pool::of(pool));
-        let config = context.view.get(key).filter(|it| !is_a_pools(it) && !pools.any(|pool| pool.takes(it)));
-        let Some(config) = config else { return decision };
-        let due = config.created.plus_seconds(PATIENCE_SECONDS);
-        if context.now < due {
-            decision.wake_by(due);
-            return decision;
+    fn warn(&mut self, key: &Key, context: &Context) -> Decision {
+        let (mut decision, warned) = (Decision::default(), self.warned.remove(key).unwrap_or_default());
+        let Some(config) = context.view.get(key).filter(|config| !is_a_pools(config)) else { return decision };
+        let (mut warnings, fields) = (Vec::new(), skipped(&config.content()["spec"]).join(", "));
+        if !fields.is_empty() {
+            warnings.push(("FieldsSkipped", format!("berth does not act on {fields}. The rest is rolled out.")));
         }
-        self.warned.insert(key.clone(), config.uid.clone());
-        if warned.as_ref() != Some(&config.uid) {
+        let is_selected = context.view.list(MACHINE_CONFIG_POOLS, "").any(|pool| Pool::of(pool).takes(config));
+        let due = config.created.plus_seconds(PATIENCE_SECONDS);
+        if !is_selected && context.now < due {
+            decision.wake_by(due);
+        } else if !is_selected {
             let message = format!("No pool selects it, so it reaches no node. Label it {ROLE_LABEL}=worker or master.");
-            decision.notices.push(Notice::warning(config, "NoPool", message));
+            warnings.push(("NoPool", message));
+        }
+        for (reason, message) in warnings {
+            let warning = (config.uid.clone(), message.clone());
+            if !warned.contains(&warning) {
+                decision.notices.push(Notice::warning(config, reason, message));
+            }
+            self.warned.entry(key.clone()).or_default().insert(warning);
         }
         decision
     }
@@ -78,7 +86,7 @@ impl Decider for DefaultPools {
 
     fn decide(&mut self, key: &Key, context: &mut Context) -> Decision {
         match key.resource.as_str() {
-            MACHINE_CONFIGS => self.warn_if_unselected(key, context),
+            MACHINE_CONFIGS => self.warn(key, context),
             _ => context.view.get(key).is_none().then(|| create(key)).into_iter().collect(),
         }
     }

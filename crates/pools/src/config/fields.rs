@@ -19,6 +19,19 @@ const HONOURED: [(&str, &[&str]); 12] = [
     ("spec.config.systemd.units.dropins", &["contents", "name"]),
 ];
 
+/// Files and units come out right without these, so they only earn a warning. `fips` is a security setting.
+const SKIPPED: [&str; 9] = [
+    "spec.baseOSExtensionsContainerImage",
+    "spec.config.ignition.proxy",
+    "spec.config.ignition.security",
+    "spec.config.ignition.timeouts",
+    "spec.config.kernelArguments",
+    "spec.config.passwd",
+    "spec.extensions",
+    "spec.kernelArguments",
+    "spec.kernelType",
+];
+
 /// Generators fill in fields with values that ask for nothing.
 pub fn is_blank(value: &Value) -> bool {
     match value {
@@ -30,22 +43,32 @@ pub fn is_blank(value: &Value) -> bool {
     }
 }
 
-pub fn unsupported(spec: &Value) -> Vec<String> {
-    let mut faults = Vec::new();
-    search(spec, "spec", "spec", &mut faults);
-    faults
+/// The paths of the fields that a rendered config leaves out.
+pub fn skipped(spec: &Value) -> Vec<String> {
+    unsupported(spec).filter(|path| SKIPPED.contains(&path.as_str())).collect()
 }
 
-fn search(value: &Value, kind: &str, path: &str, faults: &mut Vec<String>) {
+pub fn faults(spec: &Value) -> Vec<String> {
+    let needed = unsupported(spec).filter(|path| !SKIPPED.contains(&path.as_str()));
+    needed.map(|path| format!("{path} is not supported; remove it")).collect()
+}
+
+fn unsupported(spec: &Value) -> impl Iterator<Item = String> {
+    let mut paths = Vec::new();
+    search(spec, "spec", "spec", &mut paths);
+    paths.into_iter()
+}
+
+fn search(value: &Value, kind: &str, path: &str, found: &mut Vec<String>) {
     let Some((_, honoured)) = HONOURED.iter().find(|(listed, _)| *listed == kind) else { return };
     for (index, item) in value.items().iter().enumerate() {
-        search(item, kind, &format!("{path}[{index}]"), faults);
+        search(item, kind, &format!("{path}[{index}]"), found);
     }
     for (name, field) in value.entries() {
         if honoured.contains(&name.as_str()) {
-            search(field, &format!("{kind}.{name}"), &format!("{path}.{name}"), faults);
+            search(field, &format!("{kind}.{name}"), &format!("{path}.{name}"), found);
         } else if !is_blank(field) && (name != "kernelType" || field != "default") {
-            faults.push(format!("{path}.{name} is not supported; remove it"));
+            found.push(format!("{path}.{name}"));
         }
     }
 }

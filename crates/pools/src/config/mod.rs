@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 use berth_api::JsonExt;
 use serde_json::Value;
 
+pub(crate) use fields::skipped;
 pub use file::{Account, File};
 pub(crate) use merge::{have_same_content, render, rendered_name};
 pub use unit::{UNIT_FOLDER, Unit, check_unit_name};
@@ -33,7 +34,7 @@ impl Config {
     /// Each fault names its field, file or unit.
     pub fn parse(spec: &Value) -> Result<Self, Vec<String>> {
         let release = Some(spec["osImageURL"].text().to_owned()).filter(|release| !release.is_empty());
-        let (mut config, mut faults) = (Self { release, ..Self::default() }, fields::unsupported(spec));
+        let (mut config, mut faults) = (Self { release, ..Self::default() }, fields::faults(spec));
         if let Some(release) = config.release.as_deref().filter(|release| !is_pinned(release)) {
             faults.push(format!("spec.osImageURL {release:?} must be pinned, as in NAME@sha256:DIGEST"));
         }

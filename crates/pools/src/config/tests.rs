@@ -58,8 +58,7 @@ fn bad_input_is_named() {
         (unit(json!({"name": "a"})), "ends in its type"),
         (unit(json!({"name": "a.service", "dropins": [{"name": "../x.conf"}]})), "drop-in \"../x.conf\""),
         (json!({"fips": true}), "spec.fips is not supported"),
-        (json!({"kernelArguments": ["nosmt"]}), "spec.kernelArguments is not"),
-        (json!({"config": {"passwd": {"users": [{"name": "core"}]}}}), "spec.config.passwd is not"),
+        (json!({"config": {"storage": {"links": [{"path": "/a"}]}}}), "spec.config.storage.links is not"),
         (json!({"config": {"ignition": {"version": "2.2.0"}}}), "\"2.2.0\""),
         (json!({"osImageURL": "release:latest"}), "must be pinned"),
     ];

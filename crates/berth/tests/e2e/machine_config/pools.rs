@@ -49,11 +49,11 @@ fn a_blocked_drain_names_its_budget_and_resumes_by_itself() {
 fn bad_input_touches_no_node_and_a_failing_config_only_one() {
     let cluster = simulated("3", &[]);
     let mut bad = config("60-bad", "worker", &[("/etc/../../x", "")]);
-    bad["spec"].set("kernelArguments", json!(["nosmt"]));
+    bad["spec"].set("fips", true);
     let bad = cluster.create(CONFIGS, bad);
     let failing = cluster.create(CONFIGS, config("50-fails", "worker", &[("/etc/berth/simulated/fail", "")]));
     await_words(&cluster, "worker", "RenderDegraded", "MachineConfig 60-bad: file \"/etc/../../x\"");
-    await_words(&cluster, "worker", "Degraded", "MachineConfig 60-bad: spec.kernelArguments is not supported");
+    await_words(&cluster, "worker", "Degraded", "MachineConfig 60-bad: spec.fips is not supported");
     assert!(!cluster.list(NODES).iter().any(was_ever_taken));
 
     cluster.delete(&bad);
@@ -64,6 +64,20 @@ fn bad_input_touches_no_node_and_a_failing_config_only_one() {
     await_updated(&cluster, "worker", &[]);
     cluster.wait(&format!("{NODES}/sim-1"), "is well", |node| note(node, STATE) == "Done");
     assert_eq!(cluster.list(NODES).iter().filter(|node| was_ever_taken(node)).count(), 1);
+}
+
+#[test]
+fn settings_of_the_operating_system_are_warned_about_and_hold_up_nothing() {
+    let cluster = simulated("1", &[]);
+    let mut tuned = config("50-tuned", "worker", &[("/etc/motd", "hello")]);
+    tuned["spec"].set("kernelArguments", json!(["nosmt"]));
+    tuned["spec"]["config"].set("passwd", json!({"users": [{"name": "core"}]}));
+    cluster.create(CONFIGS, tuned);
+    let rendered = await_updated(&cluster, "worker", &["50-tuned"]);
+    let spec = &cluster.get(&format!("{CONFIGS}/{rendered}"))["spec"];
+    assert!(spec["kernelArguments"].is_null() && spec["config"]["storage"]["files"][0]["path"] == "/etc/motd");
+    let names_them = |event: &Value| event["message"].text().contains("on spec.config.passwd, spec.kernelArguments.");
+    until("an Event names the fields", || cluster.list("/api/v1/events").iter().any(names_them));
 }
 
 #[test]
