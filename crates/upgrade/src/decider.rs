@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::task::Poll;
 
-use berth_api::resource::{DEFINITIONS, MACHINE_CONFIG_POOLS, MACHINE_CONFIGS, NAMESPACES, NODES};
-use berth_api::{Condition, JsonExt, Key, Notice, Object, Write, find_condition};
+use berth_api::resource::{CLUSTER_VERSIONS, DEFINITIONS, MACHINE_CONFIG_POOLS, MACHINE_CONFIGS, NAMESPACES, NODES};
+use berth_api::{Condition, JsonExt, Key, Notice, Object, Time, Write, find_condition};
 use berth_view::{Context, Decider, Decision, Delta, View};
 use serde_json::{Value, json};
 
@@ -118,12 +118,13 @@ impl Decider for Upgrader {
 
     fn observe(&mut self, view: &View, delta: &Delta, due: &mut Vec<Key>) {
         let (key, is_under_way) = (delta.key(), !self.digest.is_empty());
+        due.extend((key.resource == CLUSTER_VERSIONS).then(|| key.clone()));
         let matters = match key.resource.as_str() {
             // The first namespace is also what sets a new cluster going.
             NAMESPACES => is_under_way || view.get(&version_key()).is_none(),
             DEFINITIONS | MACHINE_CONFIGS | MACHINE_CONFIG_POOLS => is_under_way || self.has_executable,
             NODES => self.has_executable && pools::has_changed_executable(delta),
-            _ => *key == version_key() || *key == self.manifests_report || ServerReport::is_key(key),
+            _ => *key == self.manifests_report || ServerReport::is_key(key),
         };
         if self.levels.observe(delta, &self.digest) || matters {
             due.push(version_key());
@@ -131,6 +132,9 @@ impl Decider for Upgrader {
     }
 
     fn decide(&mut self, key: &Key, context: &mut Context) -> Decision {
+        if *key != version_key() {
+            return context.view.get(key).and_then(|stray| disown(stray, context.now)).into_iter().collect();
+        }
         let Some(object) = context.view.get(key) else {
             return Write::create(key.clone(), json!({"spec": {"clusterID": cluster_id(context.view)}})).into();
         };
@@ -178,6 +182,17 @@ impl Decider for Upgrader {
         }
         decision
     }
+}
+
+/// Says on a ClusterVersion of another name that it does nothing.
+fn disown(stray: &Object, now: Time) -> Option<Write> {
+    let value = stray.value();
+    let (mut status, message) = (value["status"].clone(), "berth acts only on the ClusterVersion named \"version\"");
+    status.set("observedGeneration", stray.generation);
+    for kind in ["ReleaseAccepted", "Progressing"] {
+        Condition::new(kind, false, "WrongName", message).set_in(&mut status, now);
+    }
+    (status != value["status"]).then(|| Write::update_status(stray, value, status))
 }
 
 /// The same for as long as the cluster lives, even if the ClusterVersion is deleted.

@@ -3,14 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_api::resource::JOBS;
+use berth_api::resource::{JOBS, MACHINE_CONFIGS};
 use berth_api::{Action, JsonExt, Key, Object, Time, Write};
 use berth_view::{Context, Decision, Delta, View};
 use serde_json::Value;
 
 use crate::health::{self, Ailment};
 use crate::progress::{Fault, Progress};
-use crate::{Manifest, Release};
+use crate::{Manifest, Release, pools};
 
 const APPLIED_ANNOTATION: &str = "berth.dev/release";
 const FIRST_PAUSE_MILLIS: i64 = 250;
@@ -100,6 +100,7 @@ impl Levels {
         let waiting = |state: &str| Err(Ailment::Waiting(state.into()));
         let lacks_namespace = !key.namespace.is_empty() && view.get(&Key::namespace(key.namespace.clone())).is_none();
         let (health, write) = match view.get(&key) {
+            None if manifest.is_removal() && key.resource == MACHINE_CONFIGS => (pools::health_of_all(view), None),
             None if manifest.is_removal() || self.collected.contains(&key) => (Ok(()), None),
             Some(object) if manifest.is_removal() => {
                 (waiting("it is being deleted"), (!object.is_deleting()).then(|| Write::delete(object)))

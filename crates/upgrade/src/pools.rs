@@ -26,12 +26,18 @@ fn image_in(view: &View, config: &Key) -> String {
     view.get(config).map(|config| config.content()["spec"]["osImageURL"].text().to_owned()).unwrap_or_default()
 }
 
+/// One that is being deleted has no nodes, and its status stands still.
+fn all_pools(view: &View) -> impl Iterator<Item = &Object> {
+    view.list(MACHINE_CONFIG_POOLS, "").map(AsRef::as_ref).filter(|pool: &&Object| !pool.is_deleting())
+}
+
 fn pools_selecting<'a>(view: &'a View, labels: &'a Labels) -> impl Iterator<Item = &'a Object> {
     let selects = |pool: &&Object| {
         let selector = Option::<Selector>::deserialize(&pool.content()["spec"]["machineConfigSelector"]);
-        selector.ok().flatten().is_some_and(|selector| selector.matches(labels))
+        // To a pool, an empty selector selects nothing.
+        selector.ok().flatten().is_some_and(|selector| !selector.0.is_empty() && selector.matches(labels))
     };
-    view.list(MACHINE_CONFIG_POOLS, "").map(AsRef::as_ref).filter(selects)
+    all_pools(view).filter(selects)
 }
 
 /// Makes the MachineConfig name `image`, or removes it if that is empty. Returns whether it was so already.
@@ -91,12 +97,19 @@ pub fn health(pool: &Object, view: &View) -> Health {
 }
 
 pub fn health_of_config(config: &Object, view: &View) -> Health {
-    pools_selecting(view, &config.labels).try_for_each(|pool| {
-        let named = |state| format!("pool {}: {state}", pool.key.name);
-        health(pool, view).map_err(|ailment| match ailment {
-            Ailment::Waiting(state) => Ailment::Waiting(named(state)),
-            Ailment::Failed(why) => Ailment::Failed(named(why)),
-        })
+    pools_selecting(view, &config.labels).try_for_each(|pool| health_by_name(pool, view))
+}
+
+/// A config that is gone no longer tells which pools had it.
+pub fn health_of_all(view: &View) -> Health {
+    all_pools(view).try_for_each(|pool| health_by_name(pool, view))
+}
+
+fn health_by_name(pool: &Object, view: &View) -> Health {
+    let named = |state| format!("pool {}: {state}", pool.key.name);
+    health(pool, view).map_err(|ailment| match ailment {
+        Ailment::Waiting(state) => Ailment::Waiting(named(state)),
+        Ailment::Failed(why) => Ailment::Failed(named(why)),
     })
 }
 

@@ -1,6 +1,8 @@
 //! Tries each object of a release against the cluster, and changes nothing.
 
+use berth_api::resource::MACHINE_CONFIGS;
 use berth_api::{Action, JsonExt, Key, Reason, Write};
+use berth_pools::config::Config;
 use berth_registry::{Options, Registry, UnknownFields};
 use berth_upgrade::{Ground, Manifest, Refusal, Release};
 
@@ -26,6 +28,10 @@ async fn check_one(manifest: &Manifest, release: &Release, registry: &Registry) 
         return Ok(());
     }
     let mut key = manifest.key(&kinds)?;
+    // The API stores such a config, and only its pool would object, after earlier levels have changed the nodes.
+    if key.resource == MACHINE_CONFIGS {
+        Config::parse(&object["spec"]).map_err(|faults| faults.join("; "))?;
+    }
     if !key.namespace.is_empty() && registry.store().get(&Key::namespace(key.namespace.clone())).is_none() {
         if !release.namespace(&key.namespace).is_some_and(comes_in_time) {
             return Err(format!(

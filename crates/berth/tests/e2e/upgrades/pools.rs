@@ -30,6 +30,35 @@ fn a_level_waits_until_the_pools_have_its_machine_config() {
     assert!(!cluster.exists(&format!("{CONFIG_MAPS}/after")));
     cluster.patch(POOL, json!({"spec": {"paused": false}}));
     completed(&cluster, &image);
+
+    cluster.patch(POOL, json!({"spec": {"paused": true}}));
+    let removal = json!({"metadata": {"name": "50-motd", "annotations": {"release.openshift.io/delete": "true"}}});
+    let image = Folder::new("1.0.2").with_object("1.yaml", CONFIG, removal).import_into(&cluster.data_dir());
+    ask_for(&cluster, &image);
+    says(&cluster, "Progressing", &["1.0.2", "waiting on MachineConfig 50-motd (pool worker: 0 of 1 nodes"]);
+    cluster.patch(POOL, json!({"spec": {"paused": false}}));
+    completed(&cluster, &image);
+}
+
+#[test]
+fn a_broken_machine_config_refuses_its_release() {
+    let Some(()) = isolate() else { return };
+    let cluster = Cluster::control_plane();
+    let release = Folder::new("1.0.0").with_map("1.yaml", "early").with_object("2.yaml", CONFIG, config_with("100%"));
+    ask_for(&cluster, &release.import_into(&cluster.data_dir()));
+    let refusal = says(&cluster, "ReleaseAccepted", &["2.yaml: MachineConfig 50-motd", "/etc/motd", "broken data URL"]);
+    assert!(refusal["reason"] == "PreconditionChecks" && !cluster.exists(&format!("{CONFIG_MAPS}/early")));
+}
+
+#[test]
+fn a_pool_that_selects_no_config_is_not_waited_for() {
+    let Some(()) = isolate() else { return };
+    let cluster = Cluster::control_plane();
+    let idle = json!({"metadata": {"name": "idle"}, "spec": {"machineConfigSelector": {}}});
+    cluster.create(POOL.trim_end_matches("/worker"), idle);
+    let image = Folder::new("1.0.0").with_script("true").import_into(&cluster.data_dir());
+    ask_for(&cluster, &image);
+    completed(&cluster, &image);
 }
 
 #[test]

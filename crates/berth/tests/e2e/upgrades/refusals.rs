@@ -72,3 +72,11 @@ fn a_bad_release_is_refused_by_name_before_anything_is_touched() {
     completed(&cluster, &late.import_into(&data));
     assert!(cluster.exists(&format!("{CONFIG_MAPS}/untouched")));
 }
+
+#[test]
+fn a_cluster_version_of_another_name_says_that_it_does_nothing() {
+    let cluster = Cluster::control_plane();
+    let stray = json!({"metadata": {"name": "cluster"}, "spec": {"desiredUpdate": {"version": "2.0.0"}}});
+    let stray = cluster.create(VERSION.trim_end_matches("/version"), stray);
+    cluster.wait(&stray, "is refused", |it| find_condition(&it["status"], "ReleaseAccepted")["reason"] == "WrongName");
+}
