@@ -63,7 +63,11 @@ pub fn perform(stage: &mut Stage, manifests: &Manifests) -> Ending {
                 node: None,
                 workload: None,
             }),
-            Err(why) => ending.blockers.push(refuse(name, &why, true)),
+            Err(why) => {
+                // The cluster's ranges of addresses and ports are settings of its server.
+                let is_out_of_range = why.contains("not in the valid range") && !stage.base.is_berth();
+                ending.blockers.push(refuse(name, &why, !is_out_of_range));
+            }
         }
         applied.insert(key);
     }

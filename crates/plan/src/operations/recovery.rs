@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use berth_api::Key;
-use berth_api::resource::{JOBS, NODES};
+use berth_api::resource::{CONFIG_MAPS, JOBS, NODES, SECRETS};
+use berth_api::{JsonExt, Key};
 use berth_view::Pod;
 
 use crate::reading::{is_undecided, ready_among, touched, unschedulable};
@@ -61,8 +61,40 @@ pub fn from_change(stage: &Stage, applied: &BTreeSet<Key>) -> Vec<Blocker> {
             pods.iter().any(|pod| pod.is_active() && !pod.is_healthy() && stage.base.captured(pod).is_none());
         (ready_among(&pods) < wanted || is_stuck || refusal(stage, &workload).is_some())
             .then(|| shortfall(stage, &workload, wanted))
+            .or_else(|| missing_source(stage, &workload))
     });
     short.collect()
+}
+
+/// Not certain, since an operator may yet make it.
+fn missing_source(stage: &Stage, workload: &Workload) -> Option<Blocker> {
+    let pod = workload.pods(stage.view()).into_iter().find(|pod| stage.base.captured(pod).is_none())?;
+    let spec = pod.content().unset("spec");
+    let mut sources = Vec::new();
+    for volume in spec["volumes"].items() {
+        sources.extend([(CONFIG_MAPS, &volume["configMap"]), (SECRETS, &volume["secret"])]);
+    }
+    for container in spec["initContainers"].items().iter().chain(spec["containers"].items()) {
+        for from in container["envFrom"].items() {
+            sources.extend([(CONFIG_MAPS, &from["configMapRef"]), (SECRETS, &from["secretRef"])]);
+        }
+        for from in container["env"].items().iter().map(|variable| &variable["valueFrom"]) {
+            sources.extend([(CONFIG_MAPS, &from["configMapKeyRef"]), (SECRETS, &from["secretKeyRef"])]);
+        }
+    }
+    let needed = sources.into_iter().filter(|(_, source)| !source["optional"].flag());
+    let mut keys = needed.filter_map(|(resource, it)| {
+        Some(pod.key.sibling(resource, it["name"].as_str().or(it["secretName"].as_str())?))
+    });
+    let key = keys
+        .find(|key| stage.view().get(key).is_none() && stage.base.snapshot.knows_in(&key.resource, &key.namespace))?;
+    let kind = if key.resource == SECRETS { "Secret" } else { "ConfigMap" };
+    Some(Blocker {
+        object: workload.name(),
+        reason: "Missing".into(),
+        message: format!("cannot start a pod until something makes {kind} {}", name_of(&key)),
+        ..Blocker::default()
+    })
 }
 
 fn refusal<'a>(stage: &'a Stage, workload: &Workload) -> Option<&'a String> {
@@ -99,6 +131,8 @@ fn shortfall(stage: &Stage, workload: &Workload, wanted: i64) -> Blocker {
         ("NotReplaced", "its controller makes no more".into())
     };
     let ready = ready_among(&pods);
+    // A Job's running pods end some time, which makes room for its others.
+    certain &= workload.key.resource != JOBS || ready == 0;
     let state = if ready < wanted { format!("is left with {ready} of {wanted} pods ready") } else { "stalls".into() };
     let message = format!("{state}; {why}");
     Blocker { object: workload.name(), node, reason: reason.into(), by: Vec::new(), message, certain }

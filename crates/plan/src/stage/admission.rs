@@ -14,12 +14,18 @@ use crate::gaps::{self, REVISION_LABEL};
 const MUTATED: [&str; 5] = ["containers", "initContainers", "securityContext", "nodeSelector", "tolerations"];
 
 impl Stage {
-    /// Stores a workload's status or a pod's labels as they are; `None` for any other write. The registry would also
-    /// respell the spec as Kubernetes 1.34 does, which sets off a rollout or counts as a forbidden edit.
+    /// Stores a workload's status, a ReplicaSet or a pod's labels as they are; `None` for any other write. The registry
+    /// would also respell the spec as Kubernetes 1.34 does, which sets off a rollout or is a forbidden edit.
     pub(super) fn commit_verbatim(&self, write: &Write) -> Option<Result<(), Status>> {
         let value = match (write.key.resource.as_str(), write.subresource, &write.action) {
             (DEPLOYMENTS | REPLICA_SETS | STATEFUL_SETS | DAEMON_SETS, "status", Action::Update(value)) => {
                 value.clone()
+            }
+            (REPLICA_SETS, "", Action::Update(value)) => {
+                let (set, mut value) = (self.view().get(&write.key).filter(|set| !set.is_deleting())?, value.clone());
+                let is_respecified = set.content()["spec"] != value["spec"];
+                value["metadata"].set("generation", set.generation + i64::from(is_respecified));
+                value
             }
             (PODS, "", Action::Patch(patch @ Patch::Merge(fields))) if fields["metadata"]["labels"].is_object() => {
                 let mut pod = self.view().get(&write.key)?.content();

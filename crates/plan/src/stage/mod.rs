@@ -37,6 +37,8 @@ const UPSTREAM_BACK_OFF_MILLIS: i64 = 10_000;
 /// A key that has failed this often in a row is not tried again until something changes.
 const MOST_FAILURES: u32 = 6;
 const MOST_WRITES: usize = 300_000;
+/// Controllers that write this much, and ten times each object, without touching a pod are going in circles.
+const MOST_IDLE_WRITES: usize = 2_000;
 
 pub struct Stage {
     pub base: Arc<Base>,
@@ -57,6 +59,8 @@ pub struct Stage {
     parked: Vec<(Ticket, Outcome)>,
     /// How many pods have gone of those that were captured, and of those that were made since.
     gone: (usize, usize),
+    /// The deciders' commits since a pod last changed.
+    idle_writes: usize,
     agents: Shared<Agents>,
     owners: Shared<Owners>,
 }
@@ -83,6 +87,7 @@ impl Stage {
             failures: BTreeMap::new(),
             parked: Vec::new(),
             gone: (0, 0),
+            idle_writes: 0,
             base,
             luck,
             clock,
@@ -142,7 +147,9 @@ impl Stage {
 
     /// Whether pods keep being made and removed, or there is just too much to follow.
     pub fn is_restless(&self) -> bool {
-        self.gone.1 > 100 + 20 * self.gone.0 || self.log.len() > MOST_WRITES
+        self.gone.1 > 100 + 20 * self.gone.0
+            || self.log.len() > MOST_WRITES
+            || self.idle_writes > MOST_IDLE_WRITES + 10 * self.base.objects.len()
     }
 
     pub fn settle(&mut self) {
@@ -173,6 +180,9 @@ impl Stage {
     fn carry_out(&mut self, Job { ticket, steps, .. }: Job) {
         let commits = self.log.len();
         let results: Vec<_> = steps.into_iter().map(|step| self.submit(step.write)).collect();
+        for (_, change) in &self.log[commits..] {
+            self.idle_writes = if change.object.key.resource == PODS { 0 } else { self.idle_writes + 1 };
+        }
         let error = results.into_iter().filter_map(Result::err).min_by_key(Status::is_race);
         let outcome = Outcome { revision: self.registry.store().revision(), error };
         if outcome.error.is_none() {

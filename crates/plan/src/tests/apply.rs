@@ -76,3 +76,26 @@ fn only_berth_scales_down_by_zone() {
     assert_eq!(pods_in_b(&cluster), 2);
     assert_eq!(pods_in_b(&cluster.upstream()), 1);
 }
+
+#[test]
+fn neither_a_jobs_queue_nor_another_servers_address_range_blocks_for_certain() {
+    let template = json!({"spec": spec("3", json!({"restartPolicy": "Never"}))});
+    let queue = json!({"parallelism": 2, "completions": 2, "template": template});
+    let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "batch"}, "spec": queue});
+    let address = json!({"clusterIP": "172.30.0.9", "ports": [{"port": 80}]});
+    let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": address});
+    for object in [job, service] {
+        let forecast = Cluster::of(&["a1"]).upstream().plan(&applying([object]));
+        assert_eq!(forecast.verdict, Verdict::Depends, "{forecast}");
+    }
+}
+
+#[test]
+fn a_pod_does_not_start_without_its_config_map() {
+    let map = |name| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}});
+    let web = deployment("web", 1, spec("100m", json!({"volumes": [{"name": "v", "configMap": {"name": "site"}}]})));
+    let cluster = Cluster::of(&["a1"]).with([map("other")]);
+    let forecast = cluster.plan(&applying([web.clone()]));
+    assert_eq!((forecast.verdict, reasons(&forecast)), (Verdict::Depends, vec!["Missing"]), "{forecast}");
+    assert!(cluster.plan(&applying([web, map("site")])).is_clear());
+}

@@ -85,3 +85,16 @@ fn a_stateful_set_of_an_older_kubernetes_gets_its_pod_back() {
     let forecast = cluster.edit(&Key::new(PODS, "shop", "db-0"), older).drain(&["b1"]);
     assert_eq!(forecast.moves[0].fate, Fate::Ready, "{forecast}");
 }
+
+#[test]
+fn a_template_that_lacks_defaults_sets_off_no_rollout_past_a_budget() {
+    let objects = [deployment("web", 2, small()), budget("web", "web", json!({"minAvailable": "100%"}))];
+    let mut cluster = Cluster::of(&["a1", "b1"]).with(objects);
+    let plain =
+        json!({"metadata": {"annotations": null}, "spec": {"template": {"spec": {"dnsPolicy": null}}}, "status": null});
+    for key in [DEPLOYMENTS, REPLICA_SETS].map(|resource| cluster.0.all(resource)[0].key.clone()) {
+        cluster = cluster.edit(&key, plain.clone());
+    }
+    let forecast = cluster.drain(&["a1"]);
+    assert_eq!((forecast.verdict, reasons(&forecast)), (Verdict::Blocks, vec!["Budget"]), "{forecast}");
+}
