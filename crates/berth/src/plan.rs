@@ -1,16 +1,15 @@
 //! `berth plan`: its flags, and the operation that they name.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, ensure};
-use berth_api::Selector;
 use berth_api::resource::NODES;
-use berth_plan::{DrainOptions, Manifests, Operation};
+use berth_plan::{Manifests, Operation};
 use berth_snapshot::printable;
 
 use crate::capture::{self, Capture};
+use crate::drain;
 use crate::output::say;
 
 /// Forecast an operation, and change nothing
@@ -29,7 +28,7 @@ enum Subject {
     #[command(after_help = "Example:\n  berth plan drain worker-3 --delete-emptydir-data")]
     Drain {
         #[command(flatten)]
-        flags: DrainFlags,
+        flags: drain::Flags,
         #[command(flatten)]
         common: Common,
     },
@@ -73,39 +72,6 @@ struct Common {
     source: capture::Args,
 }
 
-#[derive(clap::Args)]
-struct DrainFlags {
-    #[arg(value_name = "NODE", required_unless_present = "selector")]
-    nodes: Vec<String>,
-    /// Drain the nodes that have these labels
-    #[arg(short = 'l', long, value_name = "LABELS", conflicts_with = "nodes")]
-    selector: Option<Selector>,
-    /// Move only the pods that have these labels
-    #[arg(long, value_name = "LABELS")]
-    pod_selector: Option<Selector>,
-    /// Start the replacements of a Deployment's pods first
-    #[arg(long)]
-    surge: bool,
-    /// Also remove pods that no controller would replace
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
-    force: Option<bool>,
-    /// Also remove pods that have emptyDir volumes
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
-    delete_emptydir_data: Option<bool>,
-    /// Accepted for kubectl's sake: the pods of DaemonSets always stay
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = ["true"])]
-    ignore_daemonsets: Option<String>,
-    /// Delete pods instead of evicting them, which ignores disruption budgets
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
-    disable_eviction: Option<bool>,
-    /// Give every pod this grace period; if negative, each has its own
-    #[arg(long, value_name = "SECONDS", default_value_t = -1, allow_negative_numbers = true)]
-    grace_period: i64,
-    /// Stop waiting for a pod this long after its grace period has ended; 0 never does
-    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
-    skip_wait_for_delete_timeout: u32,
-}
-
 impl Plan {
     pub fn run(self) -> Result<ExitCode> {
         let (Subject::Drain { common, .. }
@@ -131,9 +97,9 @@ impl Plan {
 impl Subject {
     fn operation(&self, capture: &Capture) -> Result<Operation> {
         Ok(match self {
-            Self::Drain { flags, .. } => Operation::Drain(flags.options(capture)?),
+            Self::Drain { flags, .. } => Operation::Drain(flags.options(capture.snapshot.all(NODES).iter())?),
             Self::ZoneLoss { zone, .. } => Operation::ZoneLoss(zone.into()),
-            Self::Rollout { pool, .. } => Operation::Rollout(bare(pool).into()),
+            Self::Rollout { pool, .. } => Operation::Rollout(drain::bare(pool).into()),
             Self::Apply { filename, .. } => {
                 for path in filename.iter().filter(|path| path.as_os_str() != "-") {
                     path.metadata().map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
@@ -144,30 +110,4 @@ impl Subject {
             }
         })
     }
-}
-
-impl DrainFlags {
-    fn options(&self, capture: &Capture) -> Result<DrainOptions> {
-        let labelled = capture.snapshot.all(NODES).iter();
-        let labelled = labelled.filter(|node| self.selector.as_ref().is_some_and(|it| it.matches(&node.labels)));
-        let named = self.nodes.iter().map(|name| bare(name).into());
-        let nodes: BTreeSet<_> = labelled.map(|node| node.key.name.clone()).chain(named).collect();
-        ensure!(!nodes.is_empty(), "no node has the labels that --selector asks for");
-        Ok(DrainOptions {
-            nodes,
-            pods: self.pod_selector.clone().unwrap_or_default(),
-            force: self.force == Some(true),
-            delete_emptydir_data: self.delete_emptydir_data == Some(true),
-            disable_eviction: self.disable_eviction == Some(true),
-            grace_seconds: Some(self.grace_period).filter(|seconds| *seconds >= 0),
-            abandon_after_seconds: Some(self.skip_wait_for_delete_timeout.into()).filter(|seconds| *seconds > 0),
-            surge: self.surge,
-            deadline: None,
-        })
-    }
-}
-
-/// Takes what `kubectl get -o name` prints, too.
-fn bare(name: &str) -> &str {
-    name.rsplit_once('/').map_or(name, |(_, name)| name)
 }
