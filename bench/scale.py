@@ -195,6 +195,7 @@ def main() -> None:
     options = parser.parse_args()
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # Not /tmp, which may be in memory and so sync nothing.
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         cluster = Cluster(options.berth, Path(folder), options.nodes)
         cluster.start()
