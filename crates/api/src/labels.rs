@@ -6,6 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer};
 use smol_str::SmolStr;
 
+use crate::object::Pool;
+
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
@@ -32,7 +34,8 @@ impl<K: Into<SmolStr>, V: Into<SmolStr>> FromIterator<(K, V)> for Labels {
 
 impl<'de> Deserialize<'de> for Labels {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(BTreeMap::<SmolStr, SmolStr>::deserialize(deserializer)?.into_iter().collect()))
+        static POOL: Pool<(SmolStr, SmolStr)> = Pool::new();
+        Ok(Self(POOL.share(&Vec::from_iter(BTreeMap::deserialize(deserializer)?))))
     }
 }
 

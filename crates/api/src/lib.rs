@@ -37,7 +37,7 @@ pub use kinds::{Custom, Kind, Kinds};
 pub use labels::{HOSTNAME_LABEL, Labels, ZONE_LABEL, check_label_key, check_label_value, check_name, check_subdomain};
 pub use naming::{generated_name, hashed_suffix, stable_hash};
 pub use notice::Notice;
-pub use object::{Change, Draft, Meta, Object, Owner, Revision};
+pub use object::{Change, Draft, Meta, Object, ObjectSet, Owner, Revision};
 pub use patch::Patch;
 pub use quantity::Quantity;
 pub use query::{FieldSelector, Query};

@@ -1,7 +1,9 @@
 //! Which objects a list or watch is about.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
-use smol_str::{SmolStr, ToSmolStr};
+use smol_str::SmolStr;
 
 use crate::resource::*;
 use crate::{JsonExt, Meta, Selector};
@@ -22,7 +24,7 @@ impl Query {
 
     pub fn matches(&self, object: &Meta) -> bool {
         (self.namespace.is_empty() || self.namespace == object.key.namespace)
-            && self.fields.0.iter().all(|term| (term.field.of(object) == term.value) == term.equal)
+            && self.fields.0.iter().all(|term| (term.field.of(object) == term.value.as_bytes()) == term.equal)
             && self.labels.matches(&object.labels)
     }
 }
@@ -61,11 +63,11 @@ impl Field {
         selectable(resource).iter().position(|path| *path == name).map(Self::Selectable)
     }
 
-    fn of(self, object: &Meta) -> &str {
+    fn of(self, object: &Meta) -> &[u8] {
         match self {
-            Self::Name => &object.key.name,
-            Self::Namespace => &object.key.namespace,
-            Self::Selectable(index) => object.selectable.get(index).map_or("", SmolStr::as_str),
+            Self::Name => object.key.name.as_bytes(),
+            Self::Namespace => object.key.namespace.as_bytes(),
+            Self::Selectable(index) => object.selectable.get(index),
         }
     }
 }
@@ -167,15 +169,39 @@ pub(crate) fn header_paths(resource: &str) -> Vec<&'static str> {
     [&["apiVersion", "kind", "metadata", "status.succeeded"], selectable(resource)].concat()
 }
 
-pub(crate) fn selectable_values(resource: &str, object: &Value) -> Box<[SmolStr]> {
-    let read = |path: &&str| match (*path, path.split('.').fold(object, |value, field| &value[field])) {
-        ("source", source) => source["component"].as_str().unwrap_or(object["reportingComponent"].text()).into(),
-        ("status.successful", _) => object["status"]["succeeded"].int().to_smolstr(),
-        ("status.replicas", replicas) => replicas.int().to_smolstr(),
-        ("spec.hostNetwork" | "spec.unschedulable", Value::Null) => "false".into(),
-        (_, Value::Null) => SmolStr::default(),
-        (_, Value::String(text)) => text.into(),
-        (_, other) => other.to_smolstr(),
-    };
-    selectable(resource).iter().map(read).collect()
+/// The values of an object's selectable fields, end to end.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Selectable(Box<[u8]>);
+
+/// No UTF-8 text has this byte.
+const END_OF_VALUE: u8 = 0xff;
+
+impl Selectable {
+    pub fn of(resource: &str, object: &Value) -> Self {
+        let mut packed = Vec::with_capacity(256);
+        for path in selectable(resource) {
+            let text: Cow<str> = match (*path, path.split('.').fold(object, |value, field| &value[field])) {
+                ("source", source) => {
+                    source["component"].as_str().unwrap_or(object["reportingComponent"].text()).into()
+                }
+                ("status.successful", _) => object["status"]["succeeded"].int().to_string().into(),
+                ("status.replicas", replicas) => replicas.int().to_string().into(),
+                ("spec.hostNetwork" | "spec.unschedulable", Value::Null) => "false".into(),
+                (_, Value::Null) => "".into(),
+                (_, Value::String(text)) => text.into(),
+                (_, other) => other.to_string().into(),
+            };
+            packed.extend(text.bytes().chain([END_OF_VALUE]));
+        }
+        Self(packed.as_slice().into())
+    }
+
+    fn get(&self, index: usize) -> &[u8] {
+        self.0.split(|byte| *byte == END_OF_VALUE).nth(index).unwrap_or_default()
+    }
+
+    pub fn named(&self, resource: &str, path: &str) -> &str {
+        let index = selectable(resource).iter().position(|known| *known == path);
+        index.and_then(|index| str::from_utf8(self.get(index)).ok()).unwrap_or_default()
+    }
 }

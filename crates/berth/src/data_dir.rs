@@ -15,21 +15,25 @@ pub const VARIABLE: &str = "BERTH_DATA_DIR";
 
 /// An empty file that says the folder is berth's, so that berth never removes or overwrites somebody's own files.
 const MARKER: &str = "berth-data";
-const OWN_NAMES: [&str; 17] = [
+const OWN_NAMES: [&str; 21] = [
     "authority.pem",
     "front-proxy.pem",
     "containers",
     "cri",
+    "executables",
     "images",
     "joining-key.pem",
     "journals",
     "kubeconfig",
+    "local-machines",
     "lock",
+    "machine-config.json",
     "membership.json",
     "node-name",
     "node.pem",
     "pods",
     "restoring",
+    "server-id",
     "storage.json",
     "token-key.pem",
     "volumes",

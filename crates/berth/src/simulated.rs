@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use berth_api::Query;
 use berth_api::resource::PODS;
-use berth_api::{JsonExt, Query};
 use berth_node::{Agent, Records, simulated_machine};
 use berth_registry::Registry;
 use berth_runtime::Simulated;
@@ -50,16 +50,18 @@ impl Nodes {
                 heartbeat_interval,
             });
         }
-        // Real containers outlive a restart of berth, so these do too.
-        for pod in registry.store().list(&Query::all(PODS)).items.iter().map(|pod| pod.value()) {
-            if let Some(runtime) = runtimes.get(pod["spec"]["nodeName"].text()) {
-                runtime.adopt(&pod);
+        let (names, registry) = (runtimes.keys().cloned().collect(), registry.clone());
+        tokio::spawn(async move {
+            // Real containers outlive a restart of berth, so these do too.
+            for pod in registry.store().list(&Query::all(PODS)).items {
+                runtimes.get(pod.selected("spec.nodeName")).inspect(|runtime| runtime.adopt(&pod.content()));
+                tokio::task::consume_budget().await;
             }
-        }
-        tokio::spawn(berth_node::run_together(registry.clone(), agents));
+            berth_node::run_together(registry, agents).await;
+        });
         let (nodes, zones) = (counted(self.count, "simulated node"), counted(self.zones.min(self.count), "zone"));
         note(format_args!("This cluster has {nodes} in {zones}. Its pods only pretend to run."));
-        runtimes.into_keys().collect()
+        names
     }
 }
 

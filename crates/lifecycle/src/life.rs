@@ -95,7 +95,7 @@ impl Step {
 
 impl Life {
     pub fn new(pod: &Pod, machine: &Machine, now: Time) -> Self {
-        let status = pod.object.value().unset("status");
+        let status = pod.object.only(&["status"]).unset("status");
         let lists = ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"];
         let container = |spec: &crate::pod::Container| {
             let shown = lists.iter().flat_map(|list| status[list].items()).find(|it| it["name"] == spec.name.as_str());

@@ -66,7 +66,7 @@ async fn launch(
     id: ContainerId,
     address: Option<IpAddr>,
 ) -> Result<Launch, Fault> {
-    let (document, uid) = (pod.object.value(), &pod.object.uid);
+    let (document, uid) = (pod.object.content(), &pod.object.uid);
     let mut sources =
         Sources { document, address, machine: &site.machine, objects: BTreeMap::new(), services: Vec::new() };
     if site.machine.is_simulated {

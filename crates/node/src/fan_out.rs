@@ -7,7 +7,6 @@ use std::sync::Arc;
 use berth_api::resource::{NODES, PODS};
 use berth_api::{Client, Object, Query, Update};
 use futures_util::{StreamExt, stream};
-use serde::Deserialize;
 use smol_str::SmolStr;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
@@ -23,7 +22,7 @@ pub async fn run_together(client: Arc<dyn Client>, agents: Vec<Agent>) {
     }
     tokio::join!(
         nodes.deliver(client.follow(Query::all(NODES)), |node| node.key.name.clone()),
-        pods.deliver(client.follow(Query::all(PODS)), node_of),
+        pods.deliver(client.follow(Query::all(PODS)), |pod| pod.selected("spec.nodeName").into()),
     );
 }
 
@@ -57,17 +56,4 @@ impl Routes {
             }
         }
     }
-}
-
-fn node_of(pod: &Object) -> SmolStr {
-    #[derive(Deserialize)]
-    struct Document {
-        spec: Spec,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Spec {
-        node_name: Option<SmolStr>,
-    }
-    pod.decode().ok().and_then(|pod: Document| pod.spec.node_name).unwrap_or_default()
 }

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::sync::atomic::Ordering;
 
 use berth_api::{
-    Condition, HOSTNAME_LABEL, JsonExt, KUBERNETES_VERSION, Key, Object, Owner, Reply, Status, Write, architecture,
-    stable_hash,
+    Condition, HOSTNAME_LABEL, JsonExt, KUBERNETES_VERSION, Key, Object, Owner, Reply, Revision, Status, Write,
+    architecture, stable_hash,
 };
 use berth_lifecycle::Gauge;
 use futures_util::StreamExt;
@@ -32,12 +32,13 @@ pub async fn run(agent: &Site, mut changes: Updates) {
     let mut ticks = tokio::time::interval_at(Instant::now() + offset, agent.heartbeat_interval);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let (mut renews, mut beats, mut images, mut pressure) = (true, 0, Value::Null, agent.pressure.subscribe());
+    let mut checked = None;
     loop {
         beats += u32::from(renews);
         if agent.has_new_images.swap(false, Ordering::Relaxed) || beats >= BEATS_PER_LISTING {
-            (beats, images) = (0, largest_images(agent).await);
+            (beats, images, checked) = (0, largest_images(agent).await, None);
         }
-        if let Err(status) = beat(agent, renews, &images).await
+        if let Err(status) = beat(agent, renews, &images, &mut checked).await
             && !status.is_race()
         {
             tracing::warn!("cannot report node {}: {status}", agent.machine.name);
@@ -45,11 +46,14 @@ pub async fn run(agent: &Site, mut changes: Updates) {
             continue;
         }
         renews = tokio::select! {
-            biased;
-            _ = ticks.tick() => true,
-            Some(_) = changes.next() => false,
-            Ok(()) = pressure.changed() => false,
-        };
+                   biased;
+                   _ = ticks.tick() => true,
+                   Some(_) = changes.next() => false,
+                   Ok(()) = pressure.changed() => {
+        checked = None;
+        false
+        }
+               };
     }
 }
 
@@ -61,7 +65,8 @@ async fn largest_images(agent: &Agent) -> Value {
     if images.is_empty() { Value::Null } else { shown.collect() }
 }
 
-async fn beat(agent: &Site, renews: bool, images: &Value) -> Result<(), Status> {
+/// `checked` is a revision of the Node whose status was found true.
+async fn beat(agent: &Site, renews: bool, images: &Value, checked: &mut Option<Revision>) -> Result<(), Status> {
     let key = Key::node(agent.machine.name.clone());
     let Some(node) = agent.client.get(&key).await? else {
         let mut labels =
@@ -73,7 +78,10 @@ async fn beat(agent: &Site, renews: bool, images: &Value) -> Result<(), Status> 
             Reply::Other(_) => Ok(()),
         };
     };
-    let value = node.value();
+    if *checked == Some(node.revision) {
+        return if renews { renew_lease(agent, &node).await } else { Ok(()) };
+    }
+    let value = node.content();
     let mut status = status(agent, value["status"].clone(), images);
     let is_outdated = status != value["status"];
     // The Lease goes first, or a node that was thought silent would be marked so again.
@@ -83,6 +91,8 @@ async fn beat(agent: &Site, renews: bool, images: &Value) -> Result<(), Status> 
     if is_outdated {
         ready_condition(&mut status, agent).set("lastHeartbeatTime", agent.clock.now());
         agent.client.write(Write::update_status(&node, value, status)).await?;
+    } else {
+        *checked = Some(node.revision);
     }
     Ok(())
 }

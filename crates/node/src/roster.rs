@@ -38,7 +38,11 @@ impl Roster {
     pub fn put(&self, pod: Arc<Object>) -> Option<watch::Receiver<Order>> {
         let mut entries = self.entries.lock();
         if let Some(entry) = entries.get(&pod.uid) {
-            entry.orders.send_modify(|order| order.pod = pod);
+            // A fresh list repeats every pod, which need wake nobody.
+            entry.orders.send_if_modified(|order| {
+                let revision = pod.revision;
+                std::mem::replace(&mut order.pod, pod).revision != revision
+            });
             return None;
         }
         let (uid, (orders, receiver)) = (pod.uid.clone(), watch::channel(Order { pod, eviction: None }));

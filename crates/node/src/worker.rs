@@ -185,7 +185,7 @@ impl Worker {
             return;
         }
         let (site, object) = (self.site.clone(), &self.pod.object);
-        let document = object.value();
+        let document = object.content();
         let status = self.life.status(&self.pod, &document, &site.machine, site.clock.now());
         let mark = |wanted: &Value| Some((object.revision, stable_hash(wanted.to_string())));
         let (write, sent) = if status != document["status"] && mark(&status) != self.last_sent {

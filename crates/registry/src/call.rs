@@ -141,20 +141,32 @@ impl<'a> Call<'a> {
         if problems.causes.is_empty() { Ok(()) } else { Err(Status::invalid(&self.kind, name, problems.causes)) }
     }
 
-    /// Swaps `old` for `new`. `None` means that another write came first.
-    pub async fn commit(&self, old: Option<&Object>, new: &Value, remove: bool) -> Result<Option<Arc<Object>>, Status> {
+    /// Swaps `old` for `new`, with these `managedFields` entries. `None` means that another write came first.
+    ///
+    /// A tree is ten times the size of its JSON and many writes wait at once, so callers drop theirs beforehand.
+    pub async fn commit(
+        &self,
+        old: Option<&Object>,
+        mut new: Value,
+        managed: Vec<Vec<u8>>,
+        remove: bool,
+    ) -> Result<Option<Arc<Object>>, Status> {
         let stored_kind = self.registry.kind(&self.kind.storage)?;
         if stored_kind.api_version == self.kind.api_version {
-            return self.swap(&self.kind.storage, old, new, remove).await;
+            let draft = checked(Draft::managed_by(&self.kind.storage, &new, &managed), &new)?;
+            drop((new, managed));
+            return self.swap_draft(old, draft, remove).await;
         }
-        let new = self.registry.convert(vec![new.clone()], &stored_kind).await?.pop().unwrap_or_default();
+        let entries: Vec<Value> = managed.iter().filter_map(|entry| serde_json::from_slice(entry).ok()).collect();
+        new["metadata"].set("managedFields", Some(entries).filter(|entries| !entries.is_empty()));
+        let new = self.registry.convert(vec![new], &stored_kind).await?.pop().unwrap_or_default();
         match self.swap(&self.kind.storage, old, &new, remove).await? {
             Some(stored) => self.registry.present_one(&self.kind, stored).await.map(Some),
             None => Ok(None),
         }
     }
 
-    /// Like `commit`, for an object of any resource that is already in its stored version.
+    /// Like `commit`, for a whole object of any resource that is already in its stored version.
     pub async fn swap(
         &self,
         resource: &SmolStr,
@@ -162,12 +174,15 @@ impl<'a> Call<'a> {
         new: &Value,
         remove: bool,
     ) -> Result<Option<Arc<Object>>, Status> {
-        let draft =
-            Draft::new(resource, new).map_err(|error| Reason::BadRequest.because(format!("metadata: {error}")))?;
-        // An object at the limit must still take the few bytes that deleting it adds.
-        if draft.json().len() > MAX_BYTES + if new["metadata"]["deletionTimestamp"].is_null() { 0 } else { 4096 } {
-            return Err(Reason::RequestEntityTooLarge.because(format!("an object may have at most {MAX_BYTES} bytes")));
-        }
+        self.swap_draft(old, checked(Draft::new(resource, new), new)?, remove).await
+    }
+
+    async fn swap_draft(
+        &self,
+        old: Option<&Object>,
+        draft: Draft,
+        remove: bool,
+    ) -> Result<Option<Arc<Object>>, Status> {
         let expected = old.map(|old| old.revision);
         if self.options.dry_run {
             let taken = old.is_none() && self.registry.store.get(draft.key()).is_some();
@@ -192,9 +207,13 @@ impl<'a> Call<'a> {
         if wanted.is_empty() || wanted.parse().is_ok_and(|wanted: u64| wanted == 0 || wanted == object.revision) {
             return Ok(());
         }
+        Err(self.outdated())
+    }
+
+    pub fn outdated(&self) -> Status {
         // Clients match on these words.
         let why = "the object has been modified; please apply your changes to the latest version and try again";
-        Err(Status::conflict(&self.key, why))
+        Status::conflict(&self.key, why)
     }
 
     pub fn written(&mut self, object: Arc<Object>) -> Written {
@@ -208,6 +227,15 @@ impl<'a> Call<'a> {
         status.set("code", 201);
         Written { reply: Reply::Other(status), created: true, ..self.written(object) }
     }
+}
+
+fn checked(draft: serde_json::Result<Draft>, of: &Value) -> Result<Draft, Status> {
+    let draft = draft.map_err(|error| Reason::BadRequest.because(format!("metadata: {error}")))?;
+    // An object at the limit must still take the few bytes that deleting it adds.
+    if draft.json().len() > MAX_BYTES + if of["metadata"]["deletionTimestamp"].is_null() { 0 } else { 4096 } {
+        return Err(Reason::RequestEntityTooLarge.because(format!("an object may have at most {MAX_BYTES} bytes")));
+    }
+    Ok(draft)
 }
 
 pub fn normalize(object: &mut Value, schema: &'static Message) -> Result<(), Status> {

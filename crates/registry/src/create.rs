@@ -61,8 +61,8 @@ impl Call<'_> {
         self.normalize(&mut object)?;
         self.validate(&object, None)?;
         self.approve(Operation::Create, &object, None).await?;
-        managers.write_into(&mut object)?;
-        let created = self.commit(None, &object, false).await?.ok_or_else(|| self.name_is_taken())?;
+        let created =
+            self.commit(None, object, managers.encode()?, false).await?.ok_or_else(|| self.name_is_taken())?;
         Ok(Written { created: true, ..self.written(created) })
     }
 

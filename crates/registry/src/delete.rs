@@ -15,7 +15,7 @@ impl Call<'_> {
         loop {
             let current = self.current().await?;
             self.check_preconditions(&current, options)?;
-            let old = current.value();
+            let old = current.content();
             // An eviction has been admitted as such.
             if self.subresource.is_empty() {
                 self.mutate(Operation::Delete, &mut Value::Null, Some(&old)).await?;
@@ -35,8 +35,10 @@ impl Call<'_> {
             }
             let remove = self.can_go(&new);
             // Only a kind with a grace period shows a deletion that took no time.
-            let last = if remove && self.key.resource != berth_api::resource::PODS { &old } else { &new };
-            let Some(object) = self.commit(Some(&current), last, remove).await? else { continue };
+            let last = if remove && self.key.resource != berth_api::resource::PODS { old } else { new };
+            let Some(object) = self.commit(Some(&current), last, current.managed_fields(), remove).await? else {
+                continue;
+            };
             let mut written = self.written(object);
             if remove && !self.strategy.returns_deleted_object() {
                 written.reply = Reply::Other(Status::success(&self.key, &current.uid));

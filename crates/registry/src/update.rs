@@ -36,11 +36,16 @@ impl Call<'_> {
             return self.create_by_update(body).await;
         }
         let warnings = std::mem::take(&mut self.warnings);
+        // A body that names its revision gets no second try, so it need not be copied.
+        let is_guarded = body["metadata"]["resourceVersion"].text().parse().is_ok_and(|wanted: u64| wanted != 0);
         self.update(|call, current, old| {
+            if body.is_null() {
+                return Err(call.outdated());
+            }
             call.check_uid(current, body["metadata"]["uid"].text())?;
             call.require_revision(&body)?;
             call.warnings.clone_from(&warnings);
-            call.revise(body.clone(), current, old)
+            call.revise(if is_guarded { body.take() } else { body.clone() }, current, old)
         })
         .await
     }
@@ -119,7 +124,7 @@ impl Call<'_> {
     /// `propose` is given the current object and its content, afresh after each lost race.
     pub async fn update(
         &mut self,
-        propose: impl Fn(&mut Self, &Object, &Value) -> Result<(Value, Managers), Status>,
+        mut propose: impl FnMut(&mut Self, &Object, &Value) -> Result<(Value, Managers), Status>,
     ) -> Result<Written, Status> {
         loop {
             let current = self.current().await?;
@@ -135,11 +140,12 @@ impl Call<'_> {
             self.validate(&new, Some(&old))?;
             self.approve(Operation::Update, &new, Some(&old)).await?;
             if new == old && managers.owns_as(&Managers::of(&current)) {
-                return Ok(self.updated(current, &new));
+                return Ok(self.updated(current));
             }
-            managers.write_into(&mut new)?;
-            if let Some(object) = self.commit(Some(&current), &new, self.can_go(&new)).await? {
-                return Ok(self.updated(object, &new));
+            drop(old);
+            let remove = self.can_go(&new);
+            if let Some(object) = self.commit(Some(&current), new, managers.encode()?, remove).await? {
+                return Ok(self.updated(object));
             }
         }
     }
@@ -171,10 +177,10 @@ impl Call<'_> {
         body
     }
 
-    fn updated(&mut self, object: Arc<Object>, value: &Value) -> Written {
-        let mut written = self.written(object);
+    fn updated(&mut self, object: Arc<Object>) -> Written {
+        let mut written = self.written(object.clone());
         if self.subresource == "scale" {
-            let mut scale = self.strategy.scale(value);
+            let mut scale = self.strategy.scale(&object.content());
             scale["metadata"].set("resourceVersion", written.revision.to_string());
             written.reply = Reply::Other(scale);
         }

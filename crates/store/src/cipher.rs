@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use berth_api::Draft;
 use berth_api::resource::SECRETS;
+use berth_api::{Draft, Object, Revision};
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::digest::{SHA256, digest};
 use ring::rand::{SecureRandom, SystemRandom};
+use smol_str::SmolStr;
 
 /// Neither JSON nor PEM starts with it.
 const MARK: u8 = 1;
@@ -77,6 +78,11 @@ impl Cipher {
     pub(crate) fn open_object(&self, resource: &str, value: &[u8]) -> Result<Draft, CipherError> {
         let object = serde_json::from_slice(&self.open(resource, value)?);
         object.and_then(|object| Draft::new(&resource.into(), &object)).map_err(|_| CipherError::Altered)
+    }
+
+    /// Quicker than `open_object`, for a value that is known to be whole.
+    pub(crate) fn load(&self, resource: &SmolStr, value: &[u8], revision: Revision) -> Result<Object, CipherError> {
+        Object::from_draft_json(resource, &self.open(resource, value)?, revision).map_err(|_| CipherError::Altered)
     }
 
     pub(crate) fn seal_key(&self, pem: &str) -> Result<Vec<u8>, CipherError> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use berth_api::{Change, Key, Object, Query, Revision};
+use berth_api::{Change, Key, Object, ObjectSet, Query, Revision};
 use parking_lot::RwLock;
 use smol_str::SmolStr;
 use tokio::sync::mpsc;
@@ -21,7 +21,7 @@ pub struct State {
 pub(crate) struct Inner {
     pub revision: Revision,
     pub history: History,
-    objects: BTreeMap<Key, Arc<Object>>,
+    objects: ObjectSet,
     feeds: Vec<mpsc::UnboundedSender<Change>>,
 }
 
@@ -40,7 +40,7 @@ pub struct Page {
 
 impl State {
     pub(crate) fn new(revision: Revision, objects: Vec<impl Into<Arc<Object>>>) -> Self {
-        let objects = objects.into_iter().map(Into::into).map(|it: Arc<Object>| (it.key.clone(), it)).collect();
+        let objects = objects.into_iter().map(Into::into).collect();
         let inner = Inner { revision, history: History::new(revision), objects, feeds: Vec::new() };
         Self { inner: RwLock::new(inner), bells: Bells::default() }
     }
@@ -87,8 +87,8 @@ impl State {
     /// How many objects each resource has.
     pub fn census(&self) -> BTreeMap<SmolStr, usize> {
         let mut counts = BTreeMap::new();
-        for key in self.inner.read().objects.keys() {
-            *counts.entry(key.resource.clone()).or_default() += 1;
+        for object in self.inner.read().objects.iter() {
+            *counts.entry(object.key.resource.clone()).or_default() += 1;
         }
         counts
     }
@@ -103,7 +103,7 @@ impl State {
         let (sender, receiver) = mpsc::unbounded_channel();
         let mut inner = self.inner.write();
         inner.feeds.push(sender);
-        (Page { items: inner.objects.values().cloned().collect(), revision: inner.revision, more: false }, receiver)
+        (Page { items: inner.objects.iter().cloned().collect(), revision: inner.revision, more: false }, receiver)
     }
 
     /// Shows durable writes, in revision order. Each comes with whether it is a removal.
@@ -125,8 +125,7 @@ impl State {
         objects.sort_by_key(|object| object.revision);
         let uids: BTreeMap<_, _> = objects.iter().map(|object| (&object.key, &object.uid)).collect();
         let mut inner = self.inner.write();
-        let gone: Vec<_> =
-            inner.objects.values().filter(|old| uids.get(&old.key) != Some(&&old.uid)).cloned().collect();
+        let gone: Vec<_> = inner.objects.iter().filter(|old| uids.get(&old.key) != Some(&&old.uid)).cloned().collect();
         for object in gone {
             inner.apply(object, true);
         }
@@ -145,8 +144,7 @@ impl State {
 impl Inner {
     fn apply(&mut self, object: Arc<Object>, removed: bool) -> Change {
         let key = &object.key;
-        let previous =
-            if removed { self.objects.remove(key) } else { self.objects.insert(key.clone(), object.clone()) };
+        let previous = if removed { self.objects.remove(key) } else { self.objects.insert(object.clone()) };
         let change = Change { object, previous, removed };
         self.feeds.retain(|feed| feed.send(change.clone()).is_ok());
         change
@@ -172,10 +170,10 @@ impl Inner {
     fn range<'a>(&'a self, query: &'a Query, after: Option<&Key>) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
         let first = Key::new(query.resource.clone(), query.namespace.clone(), "");
         let start = after.filter(|after| **after > first).unwrap_or(&first);
-        let rest = self.objects.range((Bound::Excluded(start), Bound::Unbounded));
+        let rest = self.objects.starting_at(Bound::Excluded(start));
         let within = |key: &Key| {
             key.resource == query.resource && (query.namespace.is_empty() || key.namespace == query.namespace)
         };
-        rest.take_while(move |(key, _)| within(key)).map(|(_, object)| object)
+        rest.take_while(move |object| within(&object.key))
     }
 }

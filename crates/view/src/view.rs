@@ -1,10 +1,11 @@
 //! The whole cluster at one revision, with the indexes that spare decisions from scanning it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::Arc;
 
 use berth_api::resource::{BUDGETS, NODES, PODS};
-use berth_api::{Change, Key, Kinds, Labels, Object, Revision, Selector};
+use berth_api::{Change, Key, Kinds, Labels, Object, ObjectSet, Revision, Selector};
 use smol_str::SmolStr;
 
 use crate::{Budget, Node, Pod, Policy, Shape};
@@ -14,7 +15,7 @@ pub struct View {
     pub kinds: Kinds,
     pub policy: Policy,
     revision: Revision,
-    objects: BTreeMap<Key, Arc<Object>>,
+    objects: ObjectSet,
     pods: BTreeMap<Key, Arc<Pod>>,
     nodes: BTreeMap<SmolStr, Arc<Node>>,
     budgets: BTreeMap<Key, Budget>,
@@ -81,7 +82,7 @@ impl View {
             kinds,
             policy: Policy::default(),
             revision,
-            objects: BTreeMap::new(),
+            objects: ObjectSet::default(),
             pods: BTreeMap::new(),
             nodes: BTreeMap::new(),
             budgets: BTreeMap::new(),
@@ -99,13 +100,19 @@ impl View {
         let key = &change.object.key;
         self.revision = self.revision.max(change.object.revision);
         let current = Some(&change.object).filter(|_| !change.removed);
-        let previous = replace(&mut self.objects, key, current.cloned());
+        let previous = match current {
+            Some(object) => self.objects.insert(object.clone()),
+            None => self.objects.remove(key),
+        };
         if previous.as_ref().map(|object| &object.owners) != current.map(|object| &object.owners) {
             previous
                 .iter()
-                .flat_map(|object| &object.owners)
+                .flat_map(|object| &*object.owners)
                 .for_each(|owner| self.by_owner.set(&owner.uid, key, false));
-            current.iter().flat_map(|object| &object.owners).for_each(|owner| self.by_owner.set(&owner.uid, key, true));
+            current
+                .iter()
+                .flat_map(|object| &*object.owners)
+                .for_each(|owner| self.by_owner.set(&owner.uid, key, true));
         }
         if current.is_some_and(|object| object.controller().is_none() && object.labels != Labels::default()) {
             self.strays.insert(key.clone());
@@ -157,7 +164,7 @@ impl View {
     /// The objects of one resource in one namespace, or the cluster-scoped ones if that is empty.
     pub fn list<'a>(&'a self, resource: &str, namespace: &str) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
         let first = Key::new(resource, namespace, "");
-        self.objects.range(first.clone()..).take_while(move |(key, _)| same_list(key, &first)).map(|(_, object)| object)
+        self.objects.starting_at(Bound::Included(&first)).take_while(move |object| same_list(&object.key, &first))
     }
 
     pub fn strays<'a>(&'a self, resource: &str, namespace: &str) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {

@@ -5,8 +5,9 @@ use std::fmt;
 
 use berth_api::codec::MAX_DEPTH;
 use berth_api::schema::fields::FieldSet;
-use berth_api::{JsonExt, Object, Reason, Status};
-use serde::Deserialize;
+use berth_api::{Object, Reason, Status};
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
@@ -17,7 +18,7 @@ const FOLDED: &str = "ancient-changes";
 /// The object, its metadata, the list and the entry.
 const LEVELS_ABOVE_FIELDS: usize = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Operation {
     Apply,
     Update,
@@ -51,7 +52,7 @@ pub struct Managers(Vec<Manager>);
 
 impl Managers {
     pub fn of(object: &Object) -> Self {
-        Self(object.managed_fields().filter_map(|entry| serde_json::from_slice(entry).ok()).collect())
+        Self(object.managed_fields().iter().filter_map(|entry| serde_json::from_slice(entry).ok()).collect())
     }
 
     /// What a client asks for. `None` keeps what is stored, so that a client that knows nothing of them does no harm.
@@ -110,16 +111,16 @@ impl Managers {
         }
     }
 
-    pub fn write_into(mut self, object: &mut Value) -> Result<(), Status> {
+    /// The JSON of each entry.
+    pub fn encode(mut self) -> Result<Vec<Vec<u8>>, Status> {
         if self.iter().any(|manager| LEVELS_ABOVE_FIELDS + manager.fields.depth() > MAX_DEPTH) {
             let limit = MAX_DEPTH - LEVELS_ABOVE_FIELDS - 1;
             return Err(Reason::BadRequest.because(format!("the object is nested more than {limit} levels deep")));
         }
         self.sort();
         self.fold_oldest();
-        let entries: Vec<_> = self.0.into_iter().map(Value::from).collect();
-        object["metadata"].set("managedFields", Some(entries).filter(|entries| !entries.is_empty()));
-        Ok(())
+        let entries = self.iter().map(serde_json::to_vec).collect::<Result<_, _>>();
+        entries.map_err(|error| Reason::InternalError.because(error.to_string()))
     }
 
     fn sort(&mut self) {
@@ -149,17 +150,20 @@ impl Managers {
     }
 }
 
-impl From<Manager> for Value {
-    fn from(manager: Manager) -> Self {
-        let operation = format!("{:?}", manager.operation);
-        let mut entry = json!({"apiVersion": manager.api_version, "operation": operation, "fieldsType": "FieldsV1"});
-        let texts =
-            [("manager", Some(manager.name)), ("subresource", Some(manager.subresource)), ("time", manager.time)];
-        for (field, text) in texts {
-            entry.set(field, text.as_deref().filter(|text| !text.is_empty()));
+impl Serialize for Manager {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut entry = serializer.serialize_map(None)?;
+        entry.serialize_entry("apiVersion", &self.api_version)?;
+        entry.serialize_entry("fieldsType", "FieldsV1")?;
+        entry.serialize_entry("fieldsV1", &self.fields)?;
+        entry.serialize_entry("operation", &self.operation)?;
+        let time = self.time.as_deref().unwrap_or_default();
+        for (field, text) in [("manager", &*self.name), ("subresource", &self.subresource), ("time", time)] {
+            if !text.is_empty() {
+                entry.serialize_entry(field, text)?;
+            }
         }
-        entry.set("fieldsV1", manager.fields);
-        entry
+        entry.end()
     }
 }
 

@@ -21,7 +21,7 @@ impl Call<'_> {
             let current = self.current().await?;
             self.check_uid(&current, binding["metadata"]["uid"].text())?;
             self.check_revision(&current, binding["metadata"]["resourceVersion"].text())?;
-            let mut pod = current.value();
+            let mut pod = current.content();
             if let Some(obstacle) = obstacle(&pod) {
                 return Err(Status::conflict(&self.key, format!("pod {} {obstacle}", self.key.name)));
             }
@@ -32,7 +32,7 @@ impl Call<'_> {
             pod["status"].unset("nominatedNodeName");
             let scheduled = Condition::new("PodScheduled", true, "", "").set_in(&mut pod["status"], self.now);
             scheduled["lastProbeTime"] = Value::Null;
-            if let Some(bound) = self.commit(Some(&current), &pod, false).await? {
+            if let Some(bound) = self.commit(Some(&current), pod, current.managed_fields(), false).await? {
                 return Ok(self.succeeded(bound));
             }
         }

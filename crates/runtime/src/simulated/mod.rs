@@ -12,7 +12,8 @@ use berth_api::{Clock, JsonExt, Time};
 use berth_lifecycle::{ContainerId, Exit, Fault, Launch, Sandbox, Signal, Started};
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::watch;
+use smol_str::SmolStr;
+use tokio::sync::Notify;
 
 use crate::Runtime;
 use script::Script;
@@ -25,56 +26,63 @@ pub struct Simulated {
     /// Pods get the other addresses of its /24.
     node_address: IpAddr,
     /// By UID.
-    pods: Mutex<BTreeMap<String, Pod>>,
+    pods: Mutex<BTreeMap<SmolStr, Box<Pod>>>,
+    /// Signals that an exit has moved, or a run has gone.
+    plans: Notify,
 }
 
 struct Pod {
     script: Script,
     ready_at: Time,
     address: Option<IpAddr>,
-    runs: BTreeMap<ContainerId, Run>,
+    runs: Vec<Run>,
 }
 
 struct Run {
+    id: ContainerId,
     started: Started,
-    /// It may lie in the future, and only ever moves closer.
-    exit: watch::Sender<Option<Exit>>,
+    /// With its code. It may lie in the future, and only ever moves closer.
+    exit: Option<(Time, i32)>,
 }
 
 impl Pod {
     fn begin(&mut self, id: ContainerId, started: Started) {
-        let (script, is_among) = (&self.script, |names: &[String]| names.iter().any(|name| *name == id.name));
-        let (millis, code) = match is_among(&script.init_containers) {
+        let (millis, code) = match self.script.init_containers.contains(&id.name) {
             true => (Some(0), 0),
-            false => (script.run_millis.filter(|_| is_among(&script.main_containers)), script.exit_code),
+            false => (
+                self.script.run_millis.filter(|_| self.script.main_containers.contains(&id.name)),
+                self.script.exit_code,
+            ),
         };
-        let exit = millis.map(|millis| Exit { at: started.at.plus_millis(millis), code, fault: None });
-        self.runs.insert(id, Run { started, exit: watch::Sender::new(exit) });
+        let exit = millis.map(|millis| (started.at.plus_millis(millis), code));
+        self.runs.retain(|run| run.id != id);
+        self.runs.reserve_exact(1);
+        self.runs.push(Run { id, started, exit });
     }
 }
 
 impl Run {
     fn exit_by(&self, now: Time) -> Option<Exit> {
-        self.exit.borrow().clone().filter(|exit| exit.at <= now)
+        self.exit.filter(|(at, _)| *at <= now).map(|(at, code)| Exit { at, code, fault: None })
     }
 
-    fn end_by(&self, at: Time, code: i32) {
+    fn end_by(&mut self, at: Time, code: i32) {
         if self.exit_by(at).is_none() {
-            self.exit.send_replace(Some(Exit { at, code, fault: None }));
+            self.exit = Some((at, code));
         }
     }
 }
 
 impl Simulated {
     pub fn new(node_address: IpAddr, clock: Clock) -> Self {
-        Self { clock, node_address, pods: Mutex::default() }
+        Self { clock, node_address, pods: Mutex::default(), plans: Notify::new() }
     }
 
     /// Takes the status of `pod` for the truth, so that what it shows as running goes on running.
     pub fn adopt(&self, pod: &Value) {
         let (uid, status) = (pod["metadata"]["uid"].text(), &pod["status"]);
         let (script, address) = (Script::of(pod).unwrap_or_default(), status["podIP"].text().parse().ok());
-        let mut adopted = Pod { script, ready_at: Time::default(), address, runs: BTreeMap::new() };
+        let mut adopted = Pod { script, ready_at: Time::default(), address, runs: Vec::new() };
         for shown in ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"]
             .into_iter()
             .flat_map(|list| status[list].items())
@@ -86,25 +94,26 @@ impl Simulated {
             }
         }
         if !adopted.runs.is_empty() {
-            self.pods.lock().insert(uid.into(), adopted);
+            self.pods.lock().insert(uid.into(), Box::new(adopted));
         }
     }
 
     /// Whether any container of the pod runs.
     pub fn is_running(&self, pod_uid: &str) -> bool {
         let now = self.clock.now();
-        self.pods.lock().get(pod_uid).is_some_and(|pod| pod.runs.values().any(|run| run.exit_by(now).is_none()))
+        self.pods.lock().get(pod_uid).is_some_and(|pod| pod.runs.iter().any(|run| run.exit_by(now).is_none()))
     }
 
     /// Loses every container without an exit code, as a power cut does.
     pub fn lose_everything(&self) {
         self.pods.lock().clear();
+        self.plans.notify_waiters();
     }
 
-    fn with_run<T>(&self, id: &ContainerId, read: impl FnOnce(&Script, &Run) -> T) -> Option<T> {
-        let pods = self.pods.lock();
-        let pod = pods.get(id.pod_uid.as_str())?;
-        Some(read(&pod.script, pod.runs.get(id)?))
+    fn with_run<T>(&self, id: &ContainerId, read: impl FnOnce(&Script, &mut Run) -> T) -> Option<T> {
+        let mut pods = self.pods.lock();
+        let pod = pods.get_mut(id.pod_uid.as_str())?;
+        Some(read(&pod.script, pod.runs.iter_mut().find(|run| run.id == *id)?))
     }
 
     fn give_address(&self, pod_uid: &str) -> Option<IpAddr> {
@@ -126,9 +135,9 @@ impl Runtime for Simulated {
 
     /// The pod's start time is spent here, where it does not hold up a deletion.
     async fn create_sandbox(&self, sandbox: Sandbox) -> Result<IpAddr, Fault> {
-        let (script, now) = (Script::of(&sandbox.pod.value()).map_err(Fault::Config)?, self.clock.now());
-        let pod = Pod { ready_at: now.plus_millis(script.start_millis), script, address: None, runs: BTreeMap::new() };
-        let ready_at = self.pods.lock().entry(sandbox.pod_uid.to_string()).or_insert(pod).ready_at;
+        let (script, now) = (Script::of(&sandbox.pod.only(&script::FIELDS)).map_err(Fault::Config)?, self.clock.now());
+        let pod = Pod { ready_at: now.plus_millis(script.start_millis), script, address: None, runs: Vec::new() };
+        let ready_at = self.pods.lock().entry(sandbox.pod_uid.clone()).or_insert(Box::new(pod)).ready_at;
         if ready_at > now {
             tokio::time::sleep(ready_at.since(now)).await;
         }
@@ -161,19 +170,22 @@ impl Runtime for Simulated {
             Signal::Stop if script.ignores_sigterm => {}
             Signal::Stop => run.end_by(now.plus_millis(script.stop_millis), 0),
         });
+        self.plans.notify_waiters();
     }
 
     async fn wait(&self, id: &ContainerId) -> Exit {
-        while let Some(mut plan) = self.with_run(id, |_, run| run.exit.subscribe()) {
-            let (planned, now) = (plan.borrow_and_update().clone(), self.clock.now());
-            let pause = match planned {
-                Some(exit) if exit.at <= now => return exit,
-                Some(exit) => exit.at.since(now).min(LONGEST_SLEEP),
-                None => LONGEST_SLEEP,
-            };
-            tokio::time::timeout(pause, plan.changed()).await.ok();
+        loop {
+            let (changed, now) = (self.plans.notified(), self.clock.now());
+            match self.with_run(id, |_, run| run.exit) {
+                None => return Exit::lost(now),
+                Some(None) => changed.await,
+                Some(Some((at, code))) if at <= now => return Exit { at, code, fault: None },
+                // Boxed, so that the many runs with no end in sight hold no room for a timer.
+                Some(Some((at, _))) => {
+                    Box::pin(tokio::time::timeout(at.since(now).min(LONGEST_SLEEP), changed)).await.ok();
+                }
+            }
         }
-        Exit::lost(self.clock.now())
     }
 
     /// No such file exists, which reads as an empty log.
@@ -183,15 +195,17 @@ impl Runtime for Simulated {
 
     async fn discard(&self, id: &ContainerId) {
         if let Some(pod) = self.pods.lock().get_mut(id.pod_uid.as_str()) {
-            pod.runs.remove(id);
+            pod.runs.retain(|run| run.id != *id);
         }
+        self.plans.notify_waiters();
     }
 
     fn pods(&self) -> Vec<String> {
-        self.pods.lock().keys().cloned().collect()
+        self.pods.lock().keys().map(SmolStr::to_string).collect()
     }
 
     async fn discard_pod(&self, pod_uid: &str) {
         self.pods.lock().remove(pod_uid);
+        self.plans.notify_waiters();
     }
 }

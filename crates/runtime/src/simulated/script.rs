@@ -3,8 +3,11 @@
 use berth_api::JsonExt;
 use jiff::SignedDuration;
 use serde_json::Value;
+use smol_str::SmolStr;
 
 const PREFIX: &str = "simulated.berth.dev/";
+/// All that `Script::of` reads.
+pub const FIELDS: [&str; 3] = ["metadata.annotations", "spec.initContainers", "spec.containers"];
 
 #[derive(Default)]
 pub struct Script {
@@ -15,9 +18,9 @@ pub struct Script {
     pub stop_millis: i64,
     pub ignores_sigterm: bool,
     /// These succeed at once, whatever the rest says.
-    pub init_containers: Vec<String>,
+    pub init_containers: Box<[SmolStr]>,
     /// Only these heed `run_millis`. Sidecars and ephemeral containers run until they are stopped.
-    pub main_containers: Vec<String>,
+    pub main_containers: Box<[SmolStr]>,
 }
 
 impl Script {

@@ -49,6 +49,9 @@ impl Nodes {
         let object =
             self.registry.store().get(&Key::new(NODES, "", name)).ok_or_else(|| unavailable("does not exist"))?;
         let node = object.content();
+        if node["status"]["nodeInfo"]["containerRuntimeVersion"].text().starts_with("simulated://") {
+            return Err(unavailable("has no agent to ask: it is simulated, and its pods only pretend to run"));
+        }
         let Some((host, port)) = address(&node).zip(agent_port(&node)) else {
             return Err(unavailable("has no agent to ask: its status.addresses and status.daemonEndpoints name none"));
         };

@@ -1,6 +1,7 @@
 //! The default backend: one SQLite file.
 
 mod backup;
+mod loader;
 mod writer;
 
 use std::fs::File;
@@ -114,14 +115,15 @@ fn connect(path: &Path, cipher: &Cipher) -> Result<(Connection, Arc<State>), Fau
     let mut connection = Connection::open(path)?;
     // A file that is refused must stay as it is, and closing would fold the log into it.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    let (mut objects, mut outdated) = (Vec::new(), Vec::new());
-    let revision = read(&connection, acknowledged(path), |revision, resource, value| {
-        let draft = cipher.open_object(resource, value)?;
-        if cipher.is_outdated(resource, value) {
-            outdated.push((revision, draft.clone()));
-        }
-        objects.push(draft.at(revision));
-        Ok(())
+    let mut outdated = Vec::new();
+    let (revision, objects) = loader::load(cipher, |loader| {
+        read(&connection, acknowledged(path), |revision, resource, value| {
+            if cipher.is_outdated(resource, value) {
+                outdated.push((revision, cipher.open_object(resource, value)?));
+            }
+            loader.add(revision, resource, value);
+            Ok(())
+        })
     })?;
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;

@@ -3,7 +3,6 @@
 mod compare;
 mod merge;
 mod set;
-mod shared;
 #[cfg(test)]
 mod tests;
 mod typed;
@@ -11,5 +10,4 @@ mod typed;
 pub use compare::{Changes, applied, compare};
 pub use merge::{merge, prune};
 pub use set::FieldSet;
-pub(crate) use shared::shared;
 pub use typed::Type;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
 
 use crate::JsonExt;
 
@@ -135,9 +135,10 @@ impl From<BTreeMap<String, Self>> for FieldSet {
     }
 }
 
-impl From<FieldSet> for Value {
-    fn from(set: FieldSet) -> Self {
-        let itself = (set.member && set.has_children()).then(|| (ITSELF.to_owned(), Map::new().into()));
-        Self::Object(itself.into_iter().chain(set.children.into_iter().map(|(edge, set)| (edge, set.into()))).collect())
+impl Serialize for FieldSet {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let leaf = Self::default();
+        let itself = (self.member && self.has_children()).then_some((ITSELF, &leaf));
+        serializer.collect_map(itself.into_iter().chain(self.children.iter().map(|(edge, set)| (edge.as_str(), set))))
     }
 }

@@ -37,7 +37,7 @@ fn sets_obey_set_algebra_and_survive_their_stored_form() {
         assert_eq!(members(&union), &members(&a) | &members(&b));
         assert_eq!(members(&difference), &members(&a) - &members(&b));
         assert_eq!(members(&a.intersection(&b)), &members(&a) & &members(&b));
-        assert_eq!(serde_json::from_value::<FieldSet>(union.clone().into()).unwrap().respelled(), Some(union));
+        assert_eq!(serde_json::from_value::<FieldSet>(json!(union)).unwrap().respelled(), Some(union));
     });
 }
 
