@@ -25,7 +25,7 @@ pub struct Records {
 
 struct Record {
     pod: Key,
-    life: Life,
+    life: Arc<Life>,
 }
 
 impl Records {
@@ -66,13 +66,14 @@ impl Records {
 
     /// A record that cannot be read counts as absent; the pod's status in the API stands in for it.
     pub(crate) fn load(&self, uid: &str) -> Option<Life> {
-        let known = self.known.lock().get(uid).map(|record| record.life.clone());
+        let known = self.known.lock().get(uid).map(|record| Life::clone(&record.life));
         known.or_else(|| serde_json::from_slice(&fs::read(file(self.folder.as_ref()?, uid, "json")).ok()?).ok())
     }
 
-    /// Does nothing if it has not changed.
-    pub(crate) fn save(&self, pod: &Object, life: &Life) -> io::Result<()> {
-        if self.known.lock().get(&pod.uid).is_some_and(|record| record.life == *life) {
+    /// Afterwards `life` is shared with the record. Nothing is written if it has not changed.
+    pub(crate) fn save(&self, pod: &Object, life: &mut Arc<Life>) -> io::Result<()> {
+        if let Some(record) = self.known.lock().get(&pod.uid).filter(|record| record.life == *life) {
+            *life = record.life.clone();
             return Ok(());
         }
         self.known.lock().insert(pod.uid.clone(), Box::new(Record { pod: pod.key.clone(), life: life.clone() }));

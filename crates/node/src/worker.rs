@@ -21,7 +21,8 @@ pub struct Worker {
     site: Arc<Site>,
     orders: watch::Receiver<Order>,
     pod: Arc<Pod>,
-    life: Life,
+    /// Shared with its record between steps.
+    life: Arc<Life>,
     tasks: JoinSet<Done>,
     chores: Chores,
     is_publishing: bool,
@@ -61,7 +62,7 @@ impl Worker {
             site: site.clone(),
             orders,
             pod,
-            life,
+            life: Arc::new(life),
             tasks: JoinSet::new(),
             chores: Chores::default(),
             is_publishing: false,
@@ -74,7 +75,7 @@ impl Worker {
     pub async fn run(mut self: Box<Self>) {
         let mut step = Box::pin(self.adopt()).await;
         loop {
-            self.life.step(&self.pod, self.site.clock.now(), &mut step);
+            Arc::make_mut(&mut self.life).step(&self.pod, self.site.clock.now(), &mut step);
             let wake_at = step.wake_at;
             self.act(std::mem::take(&mut step));
             if self.pod.is_gone && self.life.is_cleaned_up() {
@@ -104,7 +105,7 @@ impl Worker {
     /// Learns what became of the containers while no agent was watching.
     async fn adopt(&mut self) -> Step {
         let mut step = Step::default();
-        for (index, id, was_running) in self.life.resume() {
+        for (index, id, was_running) in Arc::make_mut(&mut self.life).resume() {
             let outcome = match self.site.runtime.inspect(&id).await {
                 Some((_, Some(exit))) if was_running => {
                     effects::exited(&self.site, index, &id, exit, self.pod.falls_back_to_log(index)).await
@@ -119,7 +120,7 @@ impl Worker {
     }
 
     fn observe(&mut self, outcome: Outcome, step: &mut Step) {
-        self.life.observe(&self.pod, outcome, self.site.clock.now(), step);
+        Arc::make_mut(&mut self.life).observe(&self.pod, outcome, self.site.clock.now(), step);
     }
 
     fn take_order(&mut self, is_gone: bool, step: &mut Step) {
@@ -161,7 +162,7 @@ impl Worker {
 
     fn act(&mut self, Step { effects, notices, .. }: Step) {
         let (object, address) = (&self.pod.object, self.life.address());
-        if let Err(error) = self.site.records.save(object, &self.life) {
+        if let Err(error) = self.site.records.save(object, &mut self.life) {
             tracing::warn!("cannot record the state of {}: {error}", object.key);
         }
         self.chores.keep_to(self.life.chores(&self.pod), &self.site, &self.pod, address);

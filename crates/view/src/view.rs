@@ -54,24 +54,27 @@ impl Delta {
     }
 }
 
-#[derive(Clone, Debug)]
-struct Index<K>(BTreeMap<K, BTreeSet<Key>>);
+/// No group in it is empty.
+#[derive(Clone)]
+struct Index<K>(BTreeMap<K, ObjectSet>);
 
 impl<K: Ord + Clone> Index<K> {
     const fn new() -> Self {
         Self(BTreeMap::new())
     }
 
-    fn set(&mut self, group: &K, key: &Key, present: bool) {
-        if present {
-            self.0.entry(group.clone()).or_default().insert(key.clone());
-        } else if self.0.get_mut(group).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
+    fn put(&mut self, group: &K, object: &Arc<Object>) {
+        self.0.entry(group.clone()).or_default().insert(object.clone());
+    }
+
+    fn remove(&mut self, group: &K, key: &Key) {
+        if self.0.get_mut(group).is_some_and(|objects| objects.remove(key).is_some() && objects.is_empty()) {
             self.0.remove(group);
         }
     }
 
-    fn get(&self, group: &K) -> impl Iterator<Item = &Key> + use<'_, K> {
-        self.0.get(group).into_iter().flatten()
+    fn get(&self, group: &K) -> impl Iterator<Item = &Arc<Object>> + use<'_, K> {
+        self.0.get(group).into_iter().flat_map(ObjectSet::iter)
     }
 }
 
@@ -104,15 +107,9 @@ impl View {
             Some(object) => self.objects.insert(object.clone()),
             None => self.objects.remove(key),
         };
-        if previous.as_ref().map(|object| &object.owners) != current.map(|object| &object.owners) {
-            previous
-                .iter()
-                .flat_map(|object| &*object.owners)
-                .for_each(|owner| self.by_owner.set(&owner.uid, key, false));
-            current
-                .iter()
-                .flat_map(|object| &*object.owners)
-                .for_each(|owner| self.by_owner.set(&owner.uid, key, true));
+        previous.iter().flat_map(|object| &*object.owners).for_each(|owner| self.by_owner.remove(&owner.uid, key));
+        if let Some(object) = current {
+            object.owners.iter().for_each(|owner| self.by_owner.put(&owner.uid, object));
         }
         if current.is_some_and(|object| object.controller().is_none() && object.labels != Labels::default()) {
             self.strays.insert(key.clone());
@@ -140,12 +137,13 @@ impl View {
             Arc::new(Pod { shape: shared.unwrap_or(pod.shape), ..pod })
         });
         let before = replace(&mut self.pods, key, after.clone());
-        let place = |pod: &Option<Arc<Pod>>| pod.as_ref().map(|pod| (Arc::as_ptr(&pod.shape), pod.node.clone()));
-        if place(&before) != place(&after) {
-            for (pod, present) in before.iter().map(|pod| (pod, false)).chain(after.iter().map(|pod| (pod, true))) {
-                shapes.set(&pod.shape, key, present);
-                pod.node.iter().for_each(|node| self.pods_by_node.set(node, key, present));
-            }
+        if let Some(pod) = &before {
+            shapes.remove(&pod.shape, key);
+            pod.node.iter().for_each(|node| self.pods_by_node.remove(node, key));
+        }
+        if let Some(pod) = &after {
+            shapes.put(&pod.shape, &pod.object);
+            pod.node.iter().for_each(|node| self.pods_by_node.put(node, &pod.object));
         }
         if shapes.0.is_empty() {
             self.pods_by_shape.remove(&key.namespace);
@@ -174,7 +172,7 @@ impl View {
 
     /// The objects that name `uid` as an owner.
     pub fn dependents<'a>(&'a self, uid: &SmolStr) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
-        self.by_owner.get(uid).filter_map(|key| self.get(key))
+        self.by_owner.get(uid)
     }
 
     pub fn pod(&self, key: &Key) -> Option<&Arc<Pod>> {
@@ -182,7 +180,7 @@ impl View {
     }
 
     pub fn pods_on<'a>(&'a self, node: &SmolStr) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
-        self.pods_by_node.get(node).filter_map(|key| self.pod(key))
+        self.pods_by_node.get(node).filter_map(|object| self.pod(&object.key))
     }
 
     pub fn pods_matching<'a>(
@@ -193,8 +191,8 @@ impl View {
         let shapes = self.pods_by_shape.get(namespace).into_iter().flat_map(|index| &index.0);
         shapes
             .filter(|(shape, _)| selector.matches(&shape.labels))
-            .flat_map(|(_, keys)| keys)
-            .filter_map(|key| self.pod(key))
+            .flat_map(|(_, objects)| objects.iter())
+            .filter_map(|object| self.pod(&object.key))
     }
 
     pub fn node(&self, name: &str) -> Option<&Arc<Node>> {

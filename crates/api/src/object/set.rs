@@ -29,6 +29,10 @@ impl ObjectSet {
         self.0.take(key).map(|it| it.0)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Object>> {
         self.0.iter().map(|it| &it.0)
     }

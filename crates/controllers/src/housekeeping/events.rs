@@ -1,21 +1,25 @@
-//! Removes Events an hour after they were last seen.
+//! Removes Events an hour after they were last seen, and routine ones sooner where they pile up.
 //!
-//! It keeps one timer for each namespace, none for an Event, and decodes only the Events that are an hour old.
+//! It keeps one timer for each namespace, none for an Event, and decodes only the Events that may be due.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use berth_api::resource::EVENTS;
+use berth_api::resource::{EVENTS, PODS};
 use berth_api::{DeleteOptions, Key, Object, Time, Write};
 use berth_view::{Context, Decider, Decision, Delta, View};
 
 use crate::MAX_WRITES;
 
 const LIFETIME_SECONDS: i64 = 3600;
-const SECONDS_BETWEEN_SWEEPS: i64 = 30;
+/// Of a namespace's routine Events, only this many get the whole hour. Otherwise churn would set the size of the store.
+const MAX_ROUTINE: usize = 500;
+const SURPLUS_LIFETIME_SECONDS: i64 = 300;
+const SECONDS_BETWEEN_SWEEPS: i64 = 60;
 
 #[derive(Default)]
 pub struct EventExpiry {
-    /// The namespaces that have a sweep coming. A new Event expires no sooner than that.
+    /// The namespaces that have a sweep coming sooner than a new Event could expire.
     scheduled: BTreeSet<Key>,
 }
 
@@ -33,7 +37,7 @@ impl Decider for EventExpiry {
 
     fn decide(&mut self, key: &Key, context: &mut Context) -> Decision {
         let decision = sweep(context.view, &key.name, context.now);
-        if decision.wake_at.is_none() {
+        if decision.wake_at.is_none_or(|time| time > context.now.plus_seconds(SURPLUS_LIFETIME_SECONDS)) {
             self.scheduled.remove(key);
         }
         decision
@@ -41,9 +45,19 @@ impl Decider for EventExpiry {
 }
 
 fn sweep(view: &View, namespace: &str, now: Time) -> Decision {
+    let events = view.list(EVENTS, namespace).filter(|event| !event.is_deleting());
+    let (mut routine, others): (Vec<_>, Vec<_>) = events.partition(|event| is_routine(view, event));
+    routine.sort_by_key(|event| Reverse(event.revision));
+    let surplus = routine.split_off(MAX_ROUTINE.min(routine.len()));
+    let lifetimes = [(surplus, SURPLUS_LIFETIME_SECONDS), (routine, LIFETIME_SECONDS), (others, LIFETIME_SECONDS)];
+
     let mut decision = Decision::default();
-    for event in view.list(EVENTS, namespace).filter(|event| !event.is_deleting()) {
-        match expiry(event, now) {
+    for (event, lifetime) in lifetimes.iter().flat_map(|(events, seconds)| events.iter().map(|it| (it, *seconds))) {
+        // Coming back while Events are young spares a sweep for each new one.
+        if event.created.plus_seconds(SECONDS_BETWEEN_SWEEPS) > now {
+            decision.wake_by(now.plus_seconds(SECONDS_BETWEEN_SWEEPS));
+        }
+        match expiry(event, lifetime, now) {
             later if later > now => decision.wake_by(later.max(now.plus_seconds(SECONDS_BETWEEN_SWEEPS))),
             _ if decision.steps.len() == MAX_WRITES => {
                 decision.wake_by(now);
@@ -55,12 +69,18 @@ fn sweep(view: &View, namespace: &str, now: Time) -> Decision {
     decision
 }
 
-fn expiry(event: &Object, now: Time) -> Time {
-    let after = |seen: Time| seen.end_of_second().plus_seconds(LIFETIME_SECONDS);
+/// Neither a warning nor about a pod that exists.
+fn is_routine(view: &View, event: &Object) -> bool {
+    let pod = || view.get(&event.key.sibling(PODS, event.selected("involvedObject.name")));
+    event.selected("type") != "Warning" && pod().is_none_or(|pod| pod.uid != event.selected("involvedObject.uid"))
+}
+
+fn expiry(event: &Object, lifetime_seconds: i64, now: Time) -> Time {
+    let after = |seen: Time| seen.end_of_second().plus_seconds(lifetime_seconds);
     if after(event.created) > now {
         return after(event.created);
     }
-    let value = event.value();
+    let value = event.only(&["lastTimestamp", "series"]);
     let seen = [&value["lastTimestamp"], &value["series"]["lastObservedTime"]].into_iter().filter_map(Time::of);
     // A client's clock that is far ahead must not keep an Event for ever.
     after(seen.filter(|time| *time < after(now)).fold(event.created, Time::max))
@@ -94,8 +114,33 @@ mod tests {
             let names: Vec<_> = decision.steps.iter().map(|step| step.write.key.name.as_str()).collect();
             (names.join(" "), decision.wake_at)
         };
-        assert_eq!(sweep(10), (String::new(), Some(at(3601))));
+        assert_eq!(sweep(100), (String::new(), Some(at(3601))));
         assert_eq!(sweep(3601), ("ahead once".into(), Some(at(5401))));
         assert_eq!(sweep(5401), ("ahead once repeated".into(), None));
+    }
+
+    #[test]
+    fn the_oldest_routine_events_go_early_where_there_are_too_many() {
+        let at = |seconds| Time::default().plus_seconds(seconds);
+        let event = |name: &str, kind: &str, uid: &str| {
+            let metadata = json!({"namespace": "a", "name": name, "creationTimestamp": at(0)});
+            (EVENTS, json!({"metadata": metadata, "type": kind, "involvedObject": {"name": "web", "uid": uid}}))
+        };
+        let oldest = [
+            (PODS, json!({"metadata": {"namespace": "a", "name": "web", "uid": "present"}})),
+            event("of-a-present-pod", "Normal", "present"),
+            event("warning", "Warning", "gone"),
+            event("surplus", "Normal", "gone"),
+        ];
+        let newer = (0..MAX_ROUTINE).map(|number| event(&format!("kept-{number}"), "Normal", "gone"));
+        let stored = oldest.into_iter().chain(newer).zip(1..);
+        let stored =
+            stored.map(|((resource, value), at)| Arc::new(Draft::new(&resource.into(), &value).unwrap().at(at)));
+        let (view, _) = View::new(Kinds::built_in(), 1000, stored.collect());
+
+        let early = sweep(&view, "a", at(200));
+        assert_eq!((early.steps.len(), early.wake_at), (0, Some(at(301))));
+        let names: Vec<_> = sweep(&view, "a", at(301)).steps.into_iter().map(|step| step.write.key.name).collect();
+        assert_eq!(names, ["surplus"]);
     }
 }
