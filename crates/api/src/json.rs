@@ -6,6 +6,8 @@ pub trait JsonExt {
     fn text(&self) -> &str;
     fn int(&self) -> i64;
     fn flag(&self) -> bool;
+    /// Null, false, an empty text or list, or an object with only such fields. A number is never blank.
+    fn is_blank(&self) -> bool;
     fn items(&self) -> &[Value];
     fn entries(&self) -> impl Iterator<Item = (&String, &Value)>;
     /// The items of the list in `field`, without creating the field.
@@ -34,6 +36,16 @@ impl JsonExt for Value {
 
     fn flag(&self) -> bool {
         self.as_bool().unwrap_or_default()
+    }
+
+    fn is_blank(&self) -> bool {
+        match self {
+            Value::Null | Value::Bool(false) => true,
+            Value::String(text) => text.is_empty(),
+            Value::Array(items) => items.is_empty(),
+            Value::Object(fields) => fields.values().all(Value::is_blank),
+            Value::Bool(true) | Value::Number(_) => false,
+        }
     }
 
     fn items(&self) -> &[Value] {

@@ -110,6 +110,11 @@ impl Key {
     pub fn sibling(&self, resource: &str, name: impl Into<SmolStr>) -> Self {
         Self::new(resource, self.namespace.clone(), name)
     }
+
+    /// `namespace/name`, or the name alone for a cluster-scoped object.
+    pub fn full_name(&self) -> String {
+        if self.namespace.is_empty() { self.name.to_string() } else { format!("{}/{}", self.namespace, self.name) }
+    }
 }
 
 impl fmt::Display for Key {

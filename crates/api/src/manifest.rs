@@ -5,6 +5,9 @@ use serde_json::Value;
 use crate::codec::yaml;
 use crate::{JsonExt, Key, Kinds};
 
+/// The annotation in which `kubectl apply` keeps the manifest that it sent.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 /// Every document, with Lists opened. A document that cannot be read hides no other.
 pub fn objects_in(bytes: &[u8]) -> Vec<Result<Value, String>> {
     let opened = |document: Result<Value, String>| match document {

@@ -127,20 +127,26 @@ fn comparison(text: &str) -> Result<(Operator, Vec<SmolStr>), &'static str> {
 
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, Requirement { key, operator, values }) in self.0.iter().enumerate() {
-            f.write_str(if index > 0 { "," } else { "" })?;
-            let list = values.join(",");
-            match operator {
-                Operator::In if values.len() == 1 => write!(f, "{key}={list}"),
-                Operator::In => write!(f, "{key} in ({list})"),
-                Operator::NotIn => write!(f, "{key} notin ({list})"),
-                Operator::Exists => write!(f, "{key}"),
-                Operator::DoesNotExist => write!(f, "!{key}"),
-                Operator::Gt => write!(f, "{key}>{list}"),
-                Operator::Lt => write!(f, "{key}<{list}"),
-            }?;
+        for (index, requirement) in self.0.iter().enumerate() {
+            write!(f, "{}{requirement}", if index > 0 { "," } else { "" })?;
         }
         Ok(())
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { key, operator, values } = self;
+        let list = values.join(",");
+        match operator {
+            Operator::In if values.len() == 1 => write!(f, "{key}={list}"),
+            Operator::In => write!(f, "{key} in ({list})"),
+            Operator::NotIn => write!(f, "{key} notin ({list})"),
+            Operator::Exists => write!(f, "{key}"),
+            Operator::DoesNotExist => write!(f, "!{key}"),
+            Operator::Gt => write!(f, "{key}>{list}"),
+            Operator::Lt => write!(f, "{key}<{list}"),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use berth_api::{JsonExt, Key};
 use serde_json::json;
 
 use crate::inquiry::{Inquiry, Report, Subject};
-use crate::words::{self, count, full_name};
+use crate::words::{self, count};
 use crate::{Cause, Finding, Verdict};
 
 impl Inquiry<'_> {
@@ -75,7 +75,7 @@ impl Inquiry<'_> {
         let sharpen = |finding: Finding| {
             let verdict = if finding.verdict == Verdict::Warning { Verdict::Broken } else { finding.verdict };
             let finding =
-                finding.verdict(verdict).citing([format!("the budget holds pod {} on the node", full_name(pod))]);
+                finding.verdict(verdict).citing([format!("the budget holds pod {} on the node", pod.full_name())]);
             if is_unready {
                 finding.fix_by("Let the budget release pods that are not ready.", release.clone())
             } else {

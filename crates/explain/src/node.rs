@@ -5,7 +5,7 @@ use berth_drain::{Drain, Hold, Options};
 use berth_view::{Context, Decider, Delta, Transition};
 
 use crate::inquiry::{Inquiry, Report, Subject};
-use crate::words::{self, count, full_name, list, quoted};
+use crate::words::{self, count, list, quoted};
 use crate::{Cause, Finding};
 
 /// Each with the cure.
@@ -114,7 +114,7 @@ impl Inquiry<'_> {
         let reason = format!("it is cordoned, and a drain needs a flag for {}", count(needy.len(), "pod"));
         let finding = Finding::new(Cause::DrainNeedsFlag, reason)
             .warning()
-            .citing(needy.iter().take(3).map(|(pod, hold)| format!("pod {} {hold}", full_name(pod))))
+            .citing(needy.iter().take(3).map(|(pod, hold)| format!("pod {} {hold}", pod.full_name())))
             .fix("Drain it with those flags, if what they remove may go.");
         (!needy.is_empty()).then_some(finding)
     }

@@ -12,7 +12,7 @@ use berth_view::storage::{Claim, Class, Volume};
 use serde_json::json;
 
 use crate::inquiry::{Inquiry, Report, Subject};
-use crate::words::{self, amount, clip, full_name, list};
+use crate::words::{self, amount, clip, list};
 use crate::{Cause, Finding};
 
 const MAX_VOLUMES_CITED: usize = 3;
@@ -193,7 +193,7 @@ impl<'a> Inquiry<'a> {
 
     pub fn volume(&mut self, subject: &Subject) -> Report {
         let volume = Volume::of(subject.object);
-        let claim = volume.claim().map(|key| full_name(&key)).unwrap_or_default();
+        let claim = volume.claim().map(|key| key.full_name()).unwrap_or_default();
         let finding = Finding::new(
             Cause::VolumeReleased,
             format!("its claim {claim} is gone, and its policy is {}", volume.reclaim_policy()),
@@ -219,7 +219,7 @@ fn objection(volume: &Volume, claim: &Claim) -> Option<String> {
         Some(format!(
             "is {} for the claim {}",
             if volume.phase() == "Released" { "still kept" } else { "taken" },
-            full_name(&holder)
+            holder.full_name()
         ))
     } else if let Some(fault) = volume.shortfall(claim) {
         let modes = list(volume.spec()["accessModes"].items().iter().map(JsonExt::text));

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use berth_snapshot::printable;
 
-use crate::words::{count, full_name, list};
+use crate::words::{count, list};
 use crate::{Answer, Finding, Link, Reference, Survey, Verdict};
 
 const WIDTH: usize = 116;
@@ -12,7 +12,7 @@ const MAX_PROBLEMS_SHOWN: usize = 5;
 
 impl Display for Reference {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, full_name(&self.key()))
+        write!(f, "{} {}", self.kind, self.key().full_name())
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use berth_api::network::SERVICE_NAME_LABEL;
 use berth_api::resource::*;
 use berth_api::{JsonExt, Key, Labels, Selector};
 use berth_view::Pod;
@@ -12,8 +13,6 @@ use serde_json::{Value, json};
 use crate::inquiry::{Inquiry, Report, Subject};
 use crate::words::{self, count, list};
 use crate::{Cause, Finding, Verdict};
-
-const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
 impl Inquiry<'_> {
     pub fn service(&mut self, subject: &Subject) -> Report {
@@ -64,7 +63,8 @@ impl Inquiry<'_> {
     /// Its pods have been ready for a while, and its EndpointSlices are still empty.
     fn unpublished(&self, service: &Subject, serving: &[&Arc<Pod>]) -> Option<Finding> {
         let slices = self.view.list(ENDPOINT_SLICES, &service.key.namespace);
-        let own: Vec<_> = slices.filter(|slice| slice.labels.get(SERVICE_LABEL) == Some(&service.key.name)).collect();
+        let own: Vec<_> =
+            slices.filter(|slice| slice.labels.get(SERVICE_NAME_LABEL) == Some(&service.key.name)).collect();
         let since = serving.iter().filter_map(|pod| pod.ready_since).min()?.max(service.created);
         let is_empty = || own.iter().all(|slice| slice.content()["endpoints"].items().is_empty());
         (!own.is_empty() && !self.is_recent(since) && is_empty()).then(|| {
@@ -129,8 +129,10 @@ impl Inquiry<'_> {
         if (namespace.as_str(), name.as_str()) == ("default", "kubernetes") {
             return Report::healthy("stands for the API server");
         }
-        let mut slices =
-            self.view.list(ENDPOINT_SLICES, namespace).filter(|slice| slice.labels.get(SERVICE_LABEL) == Some(name));
+        let mut slices = self
+            .view
+            .list(ENDPOINT_SLICES, namespace)
+            .filter(|slice| slice.labels.get(SERVICE_NAME_LABEL) == Some(name));
         let listed = self.view.get(&subject.key.sibling(ENDPOINTS, name.clone()));
         if slices.any(|slice| !slice.content()["endpoints"].items().is_empty())
             || listed.is_some_and(|endpoints| !endpoints.content()["subsets"].items().is_empty())
@@ -143,12 +145,13 @@ impl Inquiry<'_> {
             Finding::new(Cause::NoEndpoints, "it has no selector, and no EndpointSlice lists an address for it");
         Report::new(
             "has no endpoints",
-            [finding.fix(format!("Set spec.selector, or create an EndpointSlice labelled {SERVICE_LABEL}={name}."))],
+            [finding
+                .fix(format!("Set spec.selector, or create an EndpointSlice labelled {SERVICE_NAME_LABEL}={name}."))],
         )
     }
 
     pub fn endpoints(&mut self, subject: &Subject) -> Report {
-        let service = subject.labels.get(SERVICE_LABEL).unwrap_or(&subject.key.name);
+        let service = subject.labels.get(SERVICE_NAME_LABEL).unwrap_or(&subject.key.name);
         let findings = self.blockers([&subject.key.sibling(SERVICES, service.clone())]);
         Report::new(if findings.is_empty() { "reports nothing wrong" } else { "has no working address" }, findings)
     }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use berth_api::{JsonExt, Key, Operator, Requirement, Selector};
+use berth_api::{JsonExt, Selector};
 use serde_json::Value;
 
 use crate::Reference;
@@ -67,24 +67,7 @@ pub fn amount(resource: &str, amount: i64) -> String {
 }
 
 pub fn selector(selector: &Selector) -> String {
-    if selector.0.is_empty() {
-        "any labels".into()
-    } else {
-        selector.0.iter().map(requirement).collect::<Vec<_>>().join(",")
-    }
-}
-
-pub fn requirement(Requirement { key, operator, values }: &Requirement) -> String {
-    let all = values.join(",");
-    match operator {
-        Operator::In if values.len() == 1 => format!("{key}={all}"),
-        Operator::In => format!("{key} in ({all})"),
-        Operator::NotIn => format!("{key} notin ({all})"),
-        Operator::Exists => key.to_string(),
-        Operator::DoesNotExist => format!("!{key}"),
-        Operator::Gt => format!("{key}>{all}"),
-        Operator::Lt => format!("{key}<{all}"),
-    }
+    if selector.0.is_empty() { "any labels".into() } else { selector.to_string() }
 }
 
 /// "Ready is False (Reason): message".
@@ -140,8 +123,4 @@ impl Reference {
     pub(crate) fn amend(&self, operations: Value) -> String {
         format!("{} --type=json -p {}", self.kubectl("patch"), quoted(operations))
     }
-}
-
-pub fn full_name(key: &Key) -> String {
-    if key.namespace.is_empty() { key.name.to_string() } else { format!("{}/{}", key.namespace, key.name) }
 }

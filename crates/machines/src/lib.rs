@@ -28,10 +28,6 @@ pub fn deciders(providers: BTreeSet<String>) -> Vec<Box<dyn Decider>> {
     ]
 }
 
-/// The first few, so that a status stays small however many there are.
 fn listed(items: impl IntoIterator<Item = String>) -> String {
-    let mut items = items.into_iter();
-    let mut shown: Vec<_> = items.by_ref().take(10).collect();
-    shown.extend(Some(items.count()).filter(|rest| *rest > 0).map(|rest| format!("and {rest} more")));
-    shown.join("; ")
+    berth_view::listed(items, 10, "; ")
 }

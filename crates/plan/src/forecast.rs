@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use berth_api::Key;
 use serde::Serialize;
 use smol_str::SmolStr;
 
@@ -152,8 +151,4 @@ pub struct LostData {
 pub struct Staying {
     pub pod: String,
     pub message: String,
-}
-
-pub(crate) fn name_of(key: &Key) -> String {
-    if key.namespace.is_empty() { key.name.to_string() } else { format!("{}/{}", key.namespace, key.name) }
 }

@@ -11,7 +11,7 @@ use crate::base::Base;
 use crate::reading::Run;
 use crate::text::some_of;
 use crate::workload::Workload;
-use crate::{EventKind, Operation, name_of};
+use crate::{EventKind, Operation};
 
 /// What bears on whether a pod is made, and where it fits.
 const CONSULTED: [&str; 9] = [
@@ -74,7 +74,7 @@ pub fn of(base: &Base, operation: &Operation, run: &Run) -> Vec<String> {
     });
     tell(hooks("pods", has_moves), &|it| format!("Webhooks may change or refuse new pods: {it}."));
     let all_hooks = [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS].into_iter().flat_map(|kind| snapshot.all(kind));
-    let all_hooks = all_hooks.filter(|_| matches!(operation, Operation::Apply(_))).map(|it| name_of(&it.key));
+    let all_hooks = all_hooks.filter(|_| matches!(operation, Operation::Apply(_))).map(|it| it.key.full_name());
     tell(all_hooks.collect(), &|it| format!("Webhooks were not asked about the manifests: {it}."));
 
     let workloads =
@@ -111,9 +111,9 @@ pub fn of(base: &Base, operation: &Operation, run: &Run) -> Vec<String> {
         !run.stranded.is_empty()
             && ["cluster-autoscaler", "karpenter"].iter().any(|it| deployment.key.name.contains(it))
     });
-    tell(scalers.map(|it| name_of(&it.key)).collect(), &|it| format!("A node autoscaler may make room: {it}."));
+    tell(scalers.map(|it| it.key.full_name()).collect(), &|it| format!("A node autoscaler may make room: {it}."));
     let checks = snapshot.all(MACHINE_HEALTH_CHECKS).iter().filter(|_| !base.lost.is_empty());
-    tell(checks.map(|it| name_of(&it.key)).collect(), &|it| format!("Health checks may replace the machines: {it}."));
+    tell(checks.map(|it| it.key.full_name()).collect(), &|it| format!("Health checks may replace the machines: {it}."));
 
     let uncaptured: Vec<_> =
         CONSULTED.into_iter().filter(|resource| has_moves && !snapshot.is_whole(resource)).collect();

@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use crate::base::Base;
 use crate::reading::Run;
 use crate::text::{counted, some_of, span};
-use crate::{Blocker, EventKind, Fate, Forecast, Impact, Move, Operation, Span, Stranded, Verdict, name_of, unknowns};
+use crate::{Blocker, EventKind, Fate, Forecast, Impact, Move, Operation, Span, Stranded, Verdict, unknowns};
 
 const MOST_ALTERNATIVES: usize = 8;
 
@@ -43,7 +43,7 @@ pub fn weigh(base: &Base, operation: &Operation, first: Run, others: Vec<Run>) -
         workloads: impacts(&runs, worst),
         blockers: merged(&runs, worst, |run| &run.blockers, cause, |it| &mut it.certain),
         stranded: merged(&runs, worst, |run| &run.stranded, owner, |it| &mut it.certain),
-        already_pending: pending.map(|pod| name_of(&pod.key)).collect(),
+        already_pending: pending.map(|pod| pod.key.full_name()).collect(),
         lost_data: worst.lost_data.clone(),
         staying: worst.staying.clone(),
         depends_on: if verdict == Verdict::Blocks { Vec::new() } else { depends_on },

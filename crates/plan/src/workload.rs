@@ -7,8 +7,6 @@ use berth_api::{JsonExt, Key, Object, Owner};
 use berth_view::{Pod, View};
 use smol_str::SmolStr;
 
-use crate::name_of;
-
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Workload {
     /// Its resource is empty for an operator's kind.
@@ -56,7 +54,7 @@ impl Workload {
     }
 
     pub fn name(&self) -> String {
-        format!("{} {}", self.kind, name_of(&self.key))
+        format!("{} {}", self.kind, self.key.full_name())
     }
 
     pub fn pods<'a>(&self, view: &'a View) -> Vec<&'a Arc<Pod>> {

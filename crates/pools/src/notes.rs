@@ -1,6 +1,7 @@
 //! The annotations through which a pool and a node talk. Node authorization keeps a node from writing the pool's.
 
 use berth_api::{Object, Time};
+use berth_view::SIMULATED_LABEL;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -23,7 +24,6 @@ pub const CORDONED: &str = "pool.berth.dev/cordoned";
 pub const BUDGETS: &str = "pool.berth.dev/budgets";
 pub const FAILED: &str = "pool.berth.dev/failedConfig";
 
-const SIMULATED_LABEL: &str = "berth.dev/simulated";
 /// A node writes these, and they end up in its pool's status.
 const LONGEST_TEXT: usize = 1024;
 

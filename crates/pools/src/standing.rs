@@ -107,13 +107,3 @@ impl fmt::Display for Standing {
         }
     }
 }
-
-/// Names the first few, and counts the rest.
-pub fn listed<T: fmt::Display>(items: impl IntoIterator<Item = T>, most: usize, separator: &str) -> String {
-    let mut items = items.into_iter();
-    let shown: Vec<_> = items.by_ref().take(most).map(|item| item.to_string()).collect();
-    match items.count() {
-        0 => shown.join(separator),
-        more => format!("{}{separator}and {more} more", shown.join(separator)),
-    }
-}

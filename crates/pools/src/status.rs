@@ -2,12 +2,12 @@
 
 use berth_api::{Condition, JsonExt, Key, Notice, Time, Write, find_condition};
 use berth_drain::Hold;
-use berth_view::{Context, Decision};
+use berth_view::{Context, Decision, listed};
 use serde_json::{Value, json};
 
 use crate::Pools;
 use crate::pool::Pool;
-use crate::standing::{Standing, listed};
+use crate::standing::Standing;
 use crate::survey::{Member, Roll};
 
 const MOST_LISTED: usize = 20;

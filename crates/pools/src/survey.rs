@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use berth_api::Time;
 use berth_drain::DELETING_TAINT;
-use berth_view::{Node, Readiness, View};
+use berth_view::{Node, Readiness, View, listed};
 use smol_str::SmolStr;
 
 use crate::budgets::Claims;
 use crate::pool::{Home, Pool, home};
-use crate::standing::{Standing, listed};
+use crate::standing::Standing;
 use crate::{MASTER, Notes, Pools};
 
 /// For this long a node that has not checked a config holds up the others.

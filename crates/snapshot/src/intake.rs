@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use berth_api::manifest::LAST_APPLIED;
 use berth_api::resource::{DEFINITIONS, SECRETS};
 use berth_api::{Change, Draft, JsonExt, Kind, Kinds, Object};
 use serde::{Deserialize, Serialize};
@@ -9,8 +10,6 @@ use serde_json::{Map, Value, json};
 use smol_str::SmolStr;
 
 use crate::legacy;
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Converts `value` from the version that it names to that of `kind`, and drops managed fields and Secrets' values.
 pub fn take_in(kind: &Kind, mut value: Value) -> Result<Arc<Object>, String> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use berth_api::resource::{MACHINE_CONFIG_POOLS, MACHINE_CONFIGS, NODES};
 use berth_api::{Condition, JsonExt, Key, Labels, Object, Selector, Time, Write, find_condition};
-use berth_view::{Decision, Delta, View};
+use berth_view::{Decision, Delta, SIMULATED_LABEL, View};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -15,7 +15,6 @@ use crate::{Turn, history, servers};
 /// On a Node: the release whose executable it runs.
 pub const EXECUTABLE_ANNOTATION: &str = "berth.dev/executable";
 const ROLE: (&str, &str) = ("machineconfiguration.openshift.io/role", "worker");
-const SIMULATED_LABEL: &str = "berth.dev/simulated";
 const MAX_NAMED: usize = 20;
 
 fn config_key() -> Key {

@@ -9,12 +9,14 @@ mod shape;
 pub mod storage;
 mod view;
 mod wait;
+mod words;
 
 pub use budget::Budget;
 pub use decision::{Context, Decider, Decision, Shared, Step};
-pub use node::{Node, Readiness};
+pub use node::{Node, Readiness, SIMULATED_LABEL};
 pub use pod::{Phase, Pod};
 pub use policy::Policy;
 pub use shape::{HostPort, NodeTerm, PodTerm, PodTerms, Shape, Spread};
 pub use view::{Delta, Transition, View};
 pub use wait::{ClaimFault, Rejection, Rejections, Wait};
+pub use words::listed;

@@ -6,6 +6,9 @@ use smol_str::SmolStr;
 
 use crate::pod::Condition;
 
+/// Marks a node on which pods only pretend to run.
+pub const SIMULATED_LABEL: &str = "berth.dev/simulated";
+
 /// Heartbeats are left out, so two of these are equal unless something that matters has changed.
 #[derive(Debug, PartialEq)]
 pub struct Node {

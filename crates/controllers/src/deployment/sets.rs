@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use berth_api::manifest::LAST_APPLIED;
 use berth_api::resource::REPLICA_SETS;
 use berth_api::{JsonExt, Key, Object, hashed_suffix};
 use serde_json::{Value, json};
@@ -13,7 +14,6 @@ const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
 const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
 /// On a set whose template admission changed as it was created.
 const ALTERED: &str = "berth.dev/template-altered";
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const HASH_LABEL: &str = "pod-template-hash";
 const HASH_LENGTH: usize = 10;
 

@@ -5,13 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use berth_api::network::{Cidr, POD_RANGE_LABEL};
 use berth_api::resource::NODES;
 use berth_api::{JsonExt, Key, Notice, Write};
-use berth_view::{Context, Decider, Decision, Delta, View};
+use berth_view::{Context, Decider, Decision, Delta, SIMULATED_LABEL, View};
 use serde_json::json;
 
 use crate::MAX_WRITES;
-
-/// Its pods have addresses that lead nowhere, on purpose.
-const SIMULATED_LABEL: &str = "berth.dev/simulated";
 
 /// All nodes are decided under one key, so that no range is given out while an earlier grant is in flight.
 #[derive(Default)]

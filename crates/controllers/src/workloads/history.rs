@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use berth_api::manifest::LAST_APPLIED;
 use berth_api::resource::{CONTROLLER_REVISIONS, STATEFUL_SETS};
 use berth_api::{JsonExt, Object, Selector, Write, hashed_suffix};
 use berth_view::{Decision, Pod, View};
@@ -13,7 +14,6 @@ use crate::{claim, pods};
 /// On a pod, the tag of its revision.
 pub const REVISION_LABEL: &str = "controller-revision-hash";
 const STATEFUL_HASH_LABEL: &str = "controller.kubernetes.io/hash";
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const HASH_LENGTH: usize = 10;
 /// A StatefulSet's pods have the whole name of a revision in a label.
 const MAX_STEM: usize = 63 - 1 - HASH_LENGTH;

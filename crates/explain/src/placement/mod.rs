@@ -113,7 +113,7 @@ impl Inquiry<'_> {
                 .waiting_if(true)
                 .citing([format!(
                     "it waits for {}, for at most {}",
-                    list(victims.iter().map(|victim| crate::words::full_name(&victim.key))),
+                    list(victims.iter().map(|victim| victim.key.full_name())),
                     crate::words::span(last.since(self.now))
                 )]);
         Some(if stuck.is_empty() { vec![finding] } else { stuck })

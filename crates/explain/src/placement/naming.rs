@@ -15,7 +15,7 @@ use super::obstacle::name_nodes;
 use super::remedy::unmet_rules;
 use crate::inquiry::Inquiry;
 use crate::node::uncordon;
-use crate::words::{self, amount, full_name, list};
+use crate::words::{self, amount, list};
 use crate::{Cause, Finding};
 
 impl Inquiry<'_> {
@@ -54,7 +54,7 @@ impl Inquiry<'_> {
                     Cause::HostPortTaken,
                     format!("host port {port} is taken on every node that would suit it"),
                 )
-                .citing(holder.map(|holder| format!("on node {node}, pod {} has it", full_name(&holder.key))))
+                .citing(holder.map(|holder| format!("on node {node}, pod {} has it", holder.key.full_name())))
                 .fix("Remove the pod that has the port, or add a node.")
             }
             Rejection::MissingTopologyLabel(key) => Finding::new(
@@ -154,7 +154,7 @@ impl Inquiry<'_> {
             .citing(biggest.map(|it| {
                 format!(
                     "on that node, pod {} requests the most: {} {resource}",
-                    full_name(&it.key),
+                    it.key.full_name(),
                     amount(resource, it.shape.requests.get(resource))
                 )
             }))
@@ -235,7 +235,7 @@ pub fn near_labels(view: &View, unmet: &[Requirement]) -> Finding {
             false => format!("the nodes' values of {} are {}", rule.key, list(values)),
         }
     };
-    let reason = format!("it asks for a node with {}, and there is none", list(unmet.iter().map(words::requirement)));
+    let reason = format!("it asks for a node with {}, and there is none", list(unmet));
     Finding::new(Cause::NodeSelectorMismatch, reason).citing(unmet.iter().map(values))
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use berth_api::manifest::key_of;
+use berth_api::manifest::{LAST_APPLIED, key_of};
 use berth_api::resource::{DEFINITIONS, MUTATING_WEBHOOKS, NAMESPACES, SECRETS, VALIDATING_WEBHOOKS};
 use berth_api::{Action, JsonExt, Key, Patch, Write};
 use berth_registry::{Options, UnknownFields};
@@ -10,9 +10,7 @@ use serde_json::Value;
 
 use super::{Ending, patch, recovery};
 use crate::stage::Stage;
-use crate::{Blocker, Event, EventKind, name_of};
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+use crate::{Blocker, Event, EventKind};
 
 #[derive(Clone, Debug)]
 pub struct Manifests {
@@ -50,7 +48,7 @@ pub fn perform(stage: &mut Stage, manifests: &Manifests) -> Ending {
                 continue;
             }
         };
-        let name = format!("{kind} {}", name_of(&key));
+        let name = format!("{kind} {}", key.full_name());
         if !stage.base.snapshot.knows_in(&key.resource, &key.namespace) || is_hidden(stage, &key) {
             ending.unknowns.push(format!("What the cluster has of {name} was not captured, so it is taken to be new."));
         }
@@ -59,7 +57,7 @@ pub fn perform(stage: &mut Stage, manifests: &Manifests) -> Ending {
                 seconds: 0.0,
                 kind: EventKind::Applied,
                 text: format!("{name} is {verb}"),
-                object: name_of(&key),
+                object: key.full_name(),
                 node: None,
                 workload: None,
             }),

@@ -14,7 +14,7 @@ use super::Ending;
 use crate::reading::is_undecided;
 use crate::stage::{Pace, Stage, Tardy};
 use crate::text::some_of;
-use crate::{Blocker, Staying, name_of};
+use crate::{Blocker, Staying};
 
 pub fn perform(stage: &mut Stage, options: &Options) -> Ending {
     let mut ending = Ending { blockers: objections(stage, options), ..Ending::default() };
@@ -37,7 +37,7 @@ pub fn perform(stage: &mut Stage, options: &Options) -> Ending {
         let ended = std::mem::replace(&mut *drain.lock(), Drain::new(Options::default()));
         ending.blockers.extend(blockers(stage, ended.report()));
         let left = ended.report().left.iter();
-        ending.staying.extend(left.map(|(pod, why)| Staying { pod: name_of(pod), message: why.to_string() }));
+        ending.staying.extend(left.map(|(pod, why)| Staying { pod: pod.full_name(), message: why.to_string() }));
     }
     ending.at = Some(stage.now());
     stage.settle();
@@ -97,7 +97,7 @@ pub fn blocker(stage: &Stage, pod: &Key, hold: &Value, mut message: String) -> B
         }
     }
     Blocker {
-        object: name_of(pod),
+        object: pod.full_name(),
         node: view.pod(pod).and_then(|pod| pod.node.clone()),
         reason: reason.into(),
         by: names.filter_map(Value::as_str).map(Into::into).collect(),

@@ -7,10 +7,10 @@ use berth_api::resource::{CONFIG_MAPS, JOBS, NODES, SECRETS};
 use berth_api::{JsonExt, Key};
 use berth_view::Pod;
 
+use crate::Blocker;
 use crate::reading::{is_undecided, ready_among, touched, unschedulable};
 use crate::stage::Stage;
 use crate::workload::{Workload, is_fixture};
-use crate::{Blocker, name_of};
 
 const SERVER_LABELS: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 
@@ -21,7 +21,7 @@ pub fn from_loss(stage: &Stage) -> Vec<Blocker> {
     let (owned, bare): (Vec<_>, Vec<_>) =
         lost.filter(|pod| pod.is_active() && !is_fixture(pod)).partition(|pod| pod.controller().is_some());
     let bare = bare.into_iter().map(|pod| Blocker {
-        object: name_of(&pod.key),
+        object: pod.key.full_name(),
         node: pod.node.clone(),
         reason: "Unmanaged".into(),
         message: "has no controller to replace it".into(),
@@ -92,7 +92,7 @@ fn missing_source(stage: &Stage, workload: &Workload) -> Option<Blocker> {
     Some(Blocker {
         object: workload.name(),
         reason: "Missing".into(),
-        message: format!("cannot start a pod until something makes {kind} {}", name_of(&key)),
+        message: format!("cannot start a pod until something makes {kind} {}", key.full_name()),
         ..Blocker::default()
     })
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::pod_changes;
 use crate::stage::Stage;
 use crate::workload::is_fixture;
-use crate::{Blocker, LostData, Operation, name_of};
+use crate::{Blocker, LostData, Operation};
 
 /// Covers the pods that go, and those that would if nothing blocked them.
 pub fn of(stage: &Stage, operation: &Operation, blockers: &[Blocker]) -> Vec<LostData> {
@@ -21,7 +21,7 @@ pub fn of(stage: &Stage, operation: &Operation, blockers: &[Blocker]) -> Vec<Los
     let hosts: BTreeSet<_> = blockers.iter().filter_map(|blocker| blocker.node.as_ref()).chain(&base.lost).collect();
     let residents = hosts.into_iter().flat_map(|node| base.view.pods_on(node)).filter(|pod| !is_fixture(pod));
     let doomed = residents.filter(|pod| {
-        held.contains(&name_of(&pod.key)) || pod.node.as_ref().is_some_and(|node| base.lost.contains(node))
+        held.contains(&pod.key.full_name()) || pod.node.as_ref().is_some_and(|node| base.lost.contains(node))
     });
     let pods: BTreeMap<_, _> = deleted.chain(doomed).filter(|it| it.is_active()).map(|pod| (&pod.key, pod)).collect();
     let loses_node = matches!(operation, Operation::Drain(_) | Operation::ZoneLoss(_));
@@ -40,7 +40,7 @@ pub fn of(stage: &Stage, operation: &Operation, blockers: &[Blocker]) -> Vec<Los
                 continue;
             };
             let volume = volume["name"].text().into();
-            found.push(LostData { pod: name_of(&pod.key), volume, kind, node: node.clone(), message });
+            found.push(LostData { pod: pod.key.full_name(), volume, kind, node: node.clone(), message });
         }
     }
     found

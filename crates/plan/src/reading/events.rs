@@ -8,9 +8,9 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::workload_of;
+use crate::Event;
 use crate::EventKind::{self, *};
 use crate::stage::Stage;
-use crate::{Event, name_of};
 
 /// The little of a pod that events go by.
 #[derive(Default, Deserialize)]
@@ -49,7 +49,7 @@ pub fn is_healthy(pod: &Object) -> bool {
 pub fn of(stage: &Stage) -> Vec<Event> {
     let mut events = Vec::new();
     for (time, change) in &stage.log {
-        let (object, name) = (&change.object, name_of(&change.object.key));
+        let (object, name) = (&change.object, change.object.key.full_name());
         let (node, happenings) = match object.key.resource.as_str() {
             NODES => (Some(object.key.name.clone()), of_node(change).unwrap_or_default()),
             PODS => of_pod(change),

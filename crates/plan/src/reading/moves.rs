@@ -9,7 +9,7 @@ use berth_view::Pod;
 use super::{is_undecided, pod_changes, unschedulable, workload_of};
 use crate::stage::Stage;
 use crate::workload::{Workload, is_fixture};
-use crate::{Fate, Move, Stranded, name_of};
+use crate::{Fate, Move, Stranded};
 
 #[derive(Default)]
 struct Turnover<'a> {
@@ -40,7 +40,7 @@ pub fn of(stage: &Stage) -> (Vec<Move>, Vec<Stranded>) {
         let workload = Some(Workload::behind(view, pod, owner));
         if turnovers.get(&workload).is_some_and(|turnover| turnover.left.len() > turnover.came.len()) {
             let (workload, message) = (workload.map(|it| it.name()), format!("it cannot be created: {why}"));
-            stranded.push(Stranded { pod: name_of(pod), workload, message, certain: true });
+            stranded.push(Stranded { pod: pod.full_name(), workload, message, certain: true });
         }
     }
     (moves, stranded)
@@ -68,10 +68,10 @@ impl<'a> Turnover<'a> {
 
 fn describe(stage: &Stage, workload: Option<&Workload>, old: Option<&Arc<Pod>>, new: Option<&Arc<Pod>>) -> Move {
     Move {
-        pod: old.map(|pod| name_of(&pod.key)),
+        pod: old.map(|pod| pod.key.full_name()),
         workload: workload.map(Workload::name),
         from: old.and_then(|pod| pod.node.clone()),
-        replacement: new.map(|pod| name_of(&pod.key)),
+        replacement: new.map(|pod| pod.key.full_name()),
         to: new.and_then(|pod| pod.node.clone()),
         alternatives: Vec::new(),
         fate: match new {
@@ -91,7 +91,7 @@ fn unplaced(stage: &Stage, workload: Option<&Workload>, came: &[&Arc<Pod>]) -> V
     let strand = |pod: &&Arc<Pod>| {
         let doubt = is_undecided(stage, pod);
         Stranded {
-            pod: name_of(&pod.key),
+            pod: pod.key.full_name(),
             workload: workload.map(Workload::name),
             certain: doubt.is_none(),
             message: doubt.unwrap_or_else(|| unschedulable(pod)),

@@ -11,7 +11,6 @@ use super::Luck;
 use super::precedent::{Health, Precedent, is_sick, is_starting};
 use crate::base::Base;
 use crate::gaps::REVISION_LABEL;
-use crate::name_of;
 use crate::workload::Workload;
 
 /// The least that a node takes over anything.
@@ -83,7 +82,7 @@ impl Agents {
     fn start_millis(&mut self, pod: &Pod, context: &mut Context) -> Option<i64> {
         let base = self.base.clone();
         if let Some(captured) = base.captured(pod).filter(|captured| captured.node.is_some()) {
-            let doubt = || format!("whether {}, which is starting, becomes ready", name_of(&pod.key));
+            let doubt = || format!("whether {}, which is starting, becomes ready", pod.key.full_name());
             (is_starting(&base, captured) && self.hope(doubt())).then_some(())?;
         }
         let (least, most) = self.precedent(context.view, pod).start_millis;

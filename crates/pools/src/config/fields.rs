@@ -32,17 +32,6 @@ const SKIPPED: [&str; 9] = [
     "spec.kernelType",
 ];
 
-/// Generators fill in fields with values that ask for nothing.
-pub fn is_blank(value: &Value) -> bool {
-    match value {
-        Value::Null | Value::Bool(false) => true,
-        Value::String(text) => text.is_empty(),
-        Value::Array(items) => items.is_empty(),
-        Value::Object(fields) => fields.values().all(is_blank),
-        _ => false,
-    }
-}
-
 /// The paths of the fields that a rendered config leaves out.
 pub fn skipped(spec: &Value) -> Vec<String> {
     unsupported(spec).filter(|path| SKIPPED.contains(&path.as_str())).collect()
@@ -67,7 +56,7 @@ fn search(value: &Value, kind: &str, path: &str, found: &mut Vec<String>) {
     for (name, field) in value.entries() {
         if honoured.contains(&name.as_str()) {
             search(field, &format!("{kind}.{name}"), &format!("{path}.{name}"), found);
-        } else if !is_blank(field) && (name != "kernelType" || field != "default") {
+        } else if !field.is_blank() && (name != "kernelType" || field != "default") {
             found.push(format!("{path}.{name}"));
         }
     }

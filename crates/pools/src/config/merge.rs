@@ -10,7 +10,6 @@ use smol_str::SmolStr;
 
 use super::Config;
 use super::contents::hex;
-use super::fields::is_blank;
 
 const IGNITION_VERSION: &str = "3.5.0";
 
@@ -56,7 +55,7 @@ fn overlay<'a>(entries: impl Iterator<Item = &'a Value>, key: &str) -> Option<Ve
                     sum.set(name, dropins);
                 }
                 "enabled" | "mask" | "overwrite" if field.is_boolean() => sum.set(name, field.clone()),
-                _ if is_blank(field) => {}
+                _ if field.is_blank() => {}
                 _ => sum.set(name, field.clone()),
             }
         }

@@ -40,7 +40,7 @@ impl Config {
         }
         let ignition = &spec["config"];
         let version = ignition["ignition"]["version"].text();
-        if !fields::is_blank(ignition) && !IGNITION_VERSIONS.contains(&version) {
+        if !ignition.is_blank() && !IGNITION_VERSIONS.contains(&version) {
             faults.push(format!("spec.config.ignition.version is {version:?}, and must be one of 3.0.0 to 3.5.0"));
         }
         let mut room = MAX_BYTES;

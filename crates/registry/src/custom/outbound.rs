@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use base64::Engine;
+use berth_api::network::SERVICE_NAME_LABEL;
 use berth_api::resource::{ENDPOINT_SLICES, ENDPOINTS, PODS, SERVICES};
 use berth_api::{JsonExt, Key, Labels, Query, Selector, find_condition};
 use berth_store::Store;
@@ -97,7 +98,7 @@ fn resolve(store: &Store, key: &Key, number: u16) -> Result<Vec<(String, u16)>, 
         Some((host.as_str()?.to_owned(), port_of(&named["port"])?))
     };
     let mut found = Vec::new();
-    for slice in list(ENDPOINT_SLICES, Labels::from_iter([("kubernetes.io/service-name", key.name.clone())])) {
+    for slice in list(ENDPOINT_SLICES, Labels::from_iter([(SERVICE_NAME_LABEL, key.name.clone())])) {
         let ready = slice["endpoints"].items().iter().filter(|endpoint| endpoint["conditions"]["ready"] != false);
         found.extend(ready.filter_map(|endpoint| at(&endpoint["addresses"][0], &slice["ports"])));
     }

@@ -66,7 +66,7 @@ impl CustomResource {
 
 /// Tools write out empty fields, which ask for nothing. A schema that lists no fields takes any.
 fn warn_of_unlisted(schema: &Schema, value: &Value, path: &str, warnings: &mut Vec<String>) {
-    for (name, field) in value.entries().filter(|(_, field)| !schema.properties.is_empty() && !is_blank(field)) {
+    for (name, field) in value.entries().filter(|(_, field)| !schema.properties.is_empty() && !field.is_blank()) {
         match schema.properties.get(name.as_str()) {
             Some(listed) => warn_of_unlisted(listed, field, &format!("{path}.{name}"), warnings),
             None => warnings.push(format!("{path}.{name}: berth keeps this field but does not act on it")),
@@ -74,16 +74,6 @@ fn warn_of_unlisted(schema: &Schema, value: &Value, path: &str, warnings: &mut V
     }
     for (index, item) in value.items().iter().enumerate() {
         schema.items.iter().for_each(|schema| warn_of_unlisted(schema, item, &format!("{path}[{index}]"), warnings));
-    }
-}
-
-fn is_blank(value: &Value) -> bool {
-    match value {
-        Value::Null | Value::Bool(false) => true,
-        Value::String(text) => text.is_empty(),
-        Value::Array(items) => items.is_empty(),
-        Value::Object(fields) => fields.values().all(is_blank),
-        Value::Bool(true) | Value::Number(_) => false,
     }
 }
 

@@ -115,3 +115,8 @@ pub fn of(registry: &Registry, kind: &Arc<Kind>) -> Arc<dyn Strategy> {
         _ => Arc::new(Plain),
     })
 }
+
+/// Whether the object is being created. A few rules spare what already exists.
+pub fn is_new(object: &Value) -> bool {
+    object["metadata"]["resourceVersion"].is_null()
+}

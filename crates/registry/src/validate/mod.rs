@@ -30,7 +30,7 @@ pub use meta::{
 };
 pub use pod::{pod, pod_template};
 pub use resources::{MAX_SUMS, check_container_resource, millis, round_to_millis, total_of_containers};
-pub use syntax::{check_address, check_path_segment};
+pub use syntax::{Syntax, check_address, check_path_segment};
 pub use volume::volume_source_defaults;
 
 /// A value that knows where it is. An absent one is null.
@@ -97,8 +97,6 @@ pub struct Problems {
     pub causes: Vec<Cause>,
     pub warnings: Vec<String>,
 }
-
-type Syntax = Result<(), &'static str>;
 
 impl Problems {
     pub fn add(&mut self, field: &Field, reason: &'static str, message: String) {

@@ -4,7 +4,8 @@ use std::net::IpAddr;
 
 use berth_api::{check_name, check_subdomain};
 
-use super::Syntax;
+/// The error says how the text must be spelled.
+pub type Syntax = Result<(), &'static str>;
 
 pub fn rule(holds: bool, why: &'static str) -> Syntax {
     if holds { Ok(()) } else { Err(why) }

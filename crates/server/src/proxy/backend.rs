@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use berth_api::network::SERVICE_NAME_LABEL;
 use berth_api::resource::{ENDPOINT_SLICES, NODES, PODS};
 use berth_api::{JsonExt, Key, Labels, Query, Reason, Selector, Status};
 use berth_store::Store;
@@ -90,7 +91,7 @@ impl<'a> Wanted<'a> {
         let port = ports.iter().find(is_wanted);
         let port =
             port.ok_or_else(|| unavailable(format!("no service port {:?} found for service {name:?}", self.port)))?;
-        let labels = Selector::exactly(&Labels::from_iter([("kubernetes.io/service-name", name.clone())]));
+        let labels = Selector::exactly(&Labels::from_iter([(SERVICE_NAME_LABEL, name.clone())]));
         let slices = store.list(&Query { namespace: namespace.clone(), labels, ..Query::all(ENDPOINT_SLICES) }).items;
         let slices: Vec<_> = slices.iter().map(|slice| slice.value()).collect();
         let mut ready = Vec::new();

@@ -9,6 +9,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use smol_str::SmolStr;
 
+use crate::validate::MIRROR;
+
 #[derive(Default)]
 pub struct Graph(Mutex<Option<Index>>);
 
@@ -69,7 +71,7 @@ impl Index {
 }
 
 pub fn is_mirror(pod: &Value) -> bool {
-    pod["metadata"]["annotations"].get("kubernetes.io/config.mirror").is_some()
+    pod["metadata"]["annotations"].get(MIRROR).is_some()
 }
 
 pub fn references(key: &Key, pod: &Value) -> BTreeSet<Key> {

@@ -5,13 +5,14 @@ use berth_api::{JsonExt, Status, generated_name};
 use serde_json::{Value, json};
 
 use crate::call::Call;
+use crate::validate::MIRROR;
 
 const VOLUME_PREFIX: &str = "kube-api-access-";
 const MOUNT_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 pub fn assign(call: &Call, pod: &mut Value) -> Result<(), Status> {
     // A mirror pod only shows what a node runs of its own accord.
-    if pod["metadata"]["annotations"].get("kubernetes.io/config.mirror").is_some() {
+    if pod["metadata"]["annotations"].get(MIRROR).is_some() {
         return Ok(());
     }
     let spec = &mut pod["spec"];

@@ -5,22 +5,16 @@ use std::fmt::Display;
 use berth_api::{JsonExt, Quantity, check_label_key, check_name};
 use serde_json::Value;
 
+pub use crate::strategy::is_new;
 use crate::table::Column;
 pub use crate::validate::check_container_resource;
 use crate::validate::syntax::check_driver_name;
-pub use crate::validate::syntax::{check_path_segment, check_port_name, rule};
+pub use crate::validate::syntax::{Syntax, check_path_segment, check_port_name, rule};
 use crate::validate::{Field, Problems};
-
-pub type Syntax = Result<(), &'static str>;
 
 pub const PROTOCOLS: &[&str] = &["SCTP", "TCP", "UDP"];
 pub const CREATED_AT: Column =
     Column::new("Created At", |object, _| object["metadata"]["creationTimestamp"].clone()).declared_as("date");
-
-/// Whether the object is being created. A few rules spare what already exists.
-pub fn is_new(object: &Value) -> bool {
-    object["metadata"]["resourceVersion"].is_null()
-}
 
 /// Reports each field whose `identity` an earlier one had.
 pub fn distinct<'a>(

@@ -25,7 +25,7 @@ use berth_api::resource::*;
 use berth_api::{JsonExt, Kind, check_name};
 use serde_json::Value;
 
-use super::Strategy;
+use super::{Strategy, is_new};
 use crate::validate::{Field, Problems};
 pub use template::selector_text;
 
@@ -54,11 +54,6 @@ pub fn convert(object: &mut Value, to: &Kind) {
         (AUTOSCALERS, _) => *object = autoscaler_v1::to_v2(object),
         _ => {}
     }
-}
-
-/// Whether `object` is being created.
-fn is_new(object: &Value) -> bool {
-    object["metadata"]["resourceVersion"].is_null()
 }
 
 fn advise_on_name(object: &Field, problems: &mut Problems) {

@@ -1,6 +1,6 @@
 //! The checks of a CronJob's schedule and time zone.
 
-type Syntax = Result<(), &'static str>;
+use crate::validate::Syntax;
 
 pub fn check(schedule: &str) -> Syntax {
     schedule.parse::<berth_api::Schedule>().map(drop)
