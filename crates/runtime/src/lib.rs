@@ -3,6 +3,8 @@
 mod builtin;
 mod contract;
 mod cri;
+mod faults;
+mod folders;
 mod simulated;
 
 pub use builtin::{BuiltIn, SHIM_COMMAND, close_inherited, run_shim};

@@ -10,9 +10,10 @@ use berth_lifecycle::Resources;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::identity;
 use super::sandbox::PodFolder;
-use super::{identity, subfolders, unless_missing};
 use crate::Usage;
+use crate::folders::{subfolders, unless_missing};
 
 const MOUNT: &str = "/sys/fs/cgroup";
 const REMOVAL_TRIES: u32 = 500;

@@ -32,6 +32,8 @@ use berth_network::Bridge;
 use tokio::net::TcpStream;
 use tokio::sync::{OnceCell, Semaphore};
 
+use crate::faults::{node_fault, report};
+use crate::folders::{pod_uids, remove_tree};
 use crate::{Exec, Pull, Runtime, StoredImage, Usage};
 use cgroup::Cgroup;
 pub(crate) use run_folder::rotated;
@@ -70,24 +72,11 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send
     tokio::task::spawn_blocking(work).await?
 }
 
-pub(crate) fn node_fault<E: std::fmt::Display>(action: &str) -> impl Fn(E) -> Fault {
-    move |error| Fault::Node(format!("cannot {action}: {error}"))
-}
-
-pub(crate) fn subfolders(folder: &Path) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()).collect()
-}
-
 /// Tells this node's bridge and cgroups from others on the machine. It follows a folder that is moved, but not a copy.
 fn identity(root: &Path) -> String {
     root.metadata()
         .map(|folder| format!("{} {} {:?}", folder.dev(), folder.ino(), folder.created().ok()))
         .unwrap_or_default()
-}
-
-pub(crate) fn pod_uids(root: &Path) -> Vec<String> {
-    subfolders(root).iter().filter_map(|folder| Some(folder.file_name()?.to_str()?.to_owned())).collect()
 }
 
 impl BuiltIn {
@@ -152,10 +141,6 @@ impl BuiltIn {
         let cgroup = Cgroup::of_run(folder.path());
         report("remove a cgroup", blocking(move || cgroup.destroy()).await);
     }
-}
-
-pub(crate) fn report(action: &str, outcome: Result<(), impl std::fmt::Display>) {
-    outcome.unwrap_or_else(|error| tracing::warn!("cannot {action}: {error}"));
 }
 
 #[async_trait]
@@ -285,12 +270,4 @@ impl Runtime for BuiltIn {
     async fn collect_images(&self, bytes: u64) -> u64 {
         self.images.collect(bytes).await
     }
-}
-
-pub(crate) fn remove_tree(path: &Path) -> io::Result<()> {
-    unless_missing(std::fs::remove_dir_all(path))
-}
-
-fn unless_missing(outcome: io::Result<()>) -> io::Result<()> {
-    outcome.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }

@@ -21,7 +21,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 
 use super::sandbox::PodFolder;
-use super::{remove_tree, wire};
+use super::wire;
+use crate::folders::remove_tree;
 
 pub const GREETING: u8 = b'+';
 pub const STOP: u8 = b'T';

@@ -19,7 +19,9 @@ use tokio::net::{TcpSocket, TcpStream};
 
 use super::cgroup::Cgroup;
 use super::sealed::SealedExecutable;
-use super::{etc, node_fault, remove_tree, sysctl, unless_missing};
+use super::{etc, sysctl};
+use crate::faults::node_fault;
+use crate::folders::{remove_tree, unless_missing};
 
 /// The name of each is also that of its file.
 pub const NAMESPACES: [(&str, CloneFlags); 3] =

@@ -13,8 +13,9 @@ use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio::time::Instant;
 
+use super::blocking;
 use super::run_folder::RunFolder;
-use super::{blocking, subfolders};
+use crate::folders::subfolders;
 use crate::{Pull, StoredImage};
 
 const PULLS_AT_ONCE: usize = 4;

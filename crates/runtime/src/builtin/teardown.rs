@@ -11,7 +11,8 @@ use futures_util::future::join_all;
 use super::cgroup::Cgroup;
 use super::run_folder::RunFolder;
 use super::sandbox::PodFolder;
-use super::{BuiltIn, blocking, identity, pod_uids, subfolders};
+use super::{BuiltIn, blocking, identity};
+use crate::folders::{pod_uids, subfolders};
 
 impl BuiltIn {
     /// Stops every container under `root`, and undoes its mounts, links and cgroups. Logs and exit codes stay.

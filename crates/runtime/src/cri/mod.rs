@@ -26,7 +26,9 @@ use futures_util::future::join_all;
 use tokio::net::TcpStream;
 
 use crate::builtin::turns::Turns;
-use crate::builtin::{disk, node_fault, pod_uids, remove_tree, report, rotated, sandbox};
+use crate::builtin::{disk, rotated, sandbox};
+use crate::faults::{node_fault, report};
+use crate::folders::{pod_uids, remove_tree};
 use crate::{Exec, Pull, Runtime, StoredImage, Usage};
 use client::Client;
 use config::Features;

@@ -14,7 +14,9 @@ use super::client::details;
 use super::folder::{HOSTS, RunFolder, SANDBOX_CONFIG, replace};
 use super::messages::*;
 use super::{Cri, config};
-use crate::builtin::{etc, node_fault, subfolders};
+use crate::builtin::etc;
+use crate::faults::node_fault;
+use crate::folders::subfolders;
 
 const REMOVAL_TRIES: u32 = 60;
 const REMOVAL_PAUSE: Duration = Duration::from_millis(500);

@@ -15,7 +15,9 @@ use super::config::{Ingredients, run_selector};
 use super::folder::{LAST_WORDS, LOG, Record, RunFolder};
 use super::messages::*;
 use crate::builtin::session::register;
-use crate::builtin::{MAX_LOG_BYTES, disk, handlers, node_fault, remove_tree, rotated};
+use crate::builtin::{MAX_LOG_BYTES, disk, handlers, rotated};
+use crate::faults::node_fault;
+use crate::folders::remove_tree;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(4);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);

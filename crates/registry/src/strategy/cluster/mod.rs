@@ -8,11 +8,12 @@ mod devices;
 mod event;
 mod flow_control;
 mod ip;
-mod limits;
+mod limit_range;
 mod namespace;
 mod network;
 mod node;
 mod plain;
+mod quota;
 pub mod service;
 mod storage;
 
@@ -41,7 +42,7 @@ pub fn strategy(kind: &Kind) -> Option<Arc<dyn Strategy>> {
         INGRESS_CLASSES => Arc::new(network::ingress::IngressClass),
         IP_ADDRESSES => Arc::new(network::addresses::IpAddress),
         LEASES => Arc::new(plain::Lease),
-        LIMIT_RANGES => Arc::new(limits::LimitRange),
+        LIMIT_RANGES => Arc::new(limit_range::LimitRange),
         NAMESPACES => Arc::new(namespace::Namespace),
         NETWORK_POLICIES => Arc::new(network::policy::NetworkPolicy),
         NODES => Arc::new(node::Node),
@@ -51,7 +52,7 @@ pub fn strategy(kind: &Kind) -> Option<Arc<dyn Strategy>> {
         PRIORITY_LEVELS => Arc::new(flow_control::PriorityLevel),
         RESOURCE_CLAIMS => Arc::new(devices::claim::Claim),
         RESOURCE_CLAIM_TEMPLATES => Arc::new(devices::claim::Template),
-        RESOURCE_QUOTAS => Arc::new(limits::ResourceQuota),
+        RESOURCE_QUOTAS => Arc::new(quota::ResourceQuota),
         RESOURCE_SLICES => Arc::new(devices::slice::Slice),
         RUNTIME_CLASSES => Arc::new(classes::RuntimeClass),
         SECRETS => Arc::new(config::Secret),

@@ -21,10 +21,11 @@ use rustix::process::{Pid, getpid, set_child_subreaper};
 use super::profile::Profile;
 use super::{config, mounts};
 use crate::builtin::cgroup::Cgroup;
+use crate::builtin::disk;
 use crate::builtin::run_folder::{Plan, RunFolder};
 use crate::builtin::sandbox::PodFolder;
 use crate::builtin::wire::{self, Ends};
-use crate::builtin::{disk, node_fault};
+use crate::faults::node_fault;
 
 pub const ROOTFS: &str = "rootfs";
 

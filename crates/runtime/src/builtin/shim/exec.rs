@@ -18,8 +18,8 @@ use super::profile::Profile;
 use super::{exit_code, fork};
 use crate::Exec;
 use crate::builtin::cgroup::Cgroup;
-use crate::builtin::node_fault;
 use crate::builtin::run_folder::RunFolder;
+use crate::faults::node_fault;
 
 /// Returns in the helper, and also in its child if that could not run the program. The agent believes the first.
 pub fn serve(mut agent: UnixStream, folder: &RunFolder, container: Pid, profile: &Profile) -> io::Result<()> {
