@@ -116,7 +116,7 @@ impl Notes {
         }
     }
 
-    pub fn accepts(&self) -> bool {
+    pub(crate) fn accepts(&self) -> bool {
         self.state.is_some() || self.is_simulated
     }
 

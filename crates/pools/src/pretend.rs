@@ -21,7 +21,7 @@ pub struct Pretend {
 }
 
 impl Pretend {
-    pub fn on_simulated_nodes(restart: Duration) -> Self {
+    pub(crate) fn on_simulated_nodes(restart: Duration) -> Self {
         Self { only_simulated: true, restart, restarts: BTreeMap::new() }
     }
 

@@ -75,7 +75,7 @@ impl Writer {
     }
 
     /// Starts a field whose `length` bytes the caller sends next.
-    pub fn with_opening(mut self, number: u64, length: usize) -> Self {
+    pub(crate) fn with_opening(mut self, number: u64, length: usize) -> Self {
         self.varint(number << 3 | 2);
         self.varint(length as u64);
         self

@@ -41,7 +41,7 @@ impl Usage {
     }
 
     /// Takes the larger of each pair.
-    pub fn raise_to(&mut self, other: &Self) {
+    pub(crate) fn raise_to(&mut self, other: &Self) {
         self.combine(other, |own, other| if other.nanos() > own.nanos() { other } else { own });
     }
 
