@@ -28,6 +28,7 @@ pub fn deciders(providers: BTreeSet<String>) -> Vec<Box<dyn Decider>> {
     ]
 }
 
+/// As many as a status names.
 fn listed(items: impl IntoIterator<Item = String>) -> String {
     berth_view::listed(items, 10, "; ")
 }

@@ -31,6 +31,7 @@ impl Decider for PodRanges {
         if change.removed {
             self.held.remove(key);
         } else if self.held.contains_key(key) || change.object.labels.get(SIMULATED_LABEL).is_some() {
+            // A simulated node's pods have addresses that lead nowhere, on purpose.
             return;
         } else {
             let ranges = change.object.content()["spec"]["podCIDRs"].take();

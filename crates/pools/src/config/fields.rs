@@ -57,6 +57,7 @@ fn search(value: &Value, kind: &str, path: &str, found: &mut Vec<String>) {
         if honoured.contains(&name.as_str()) {
             search(field, &format!("{kind}.{name}"), &format!("{path}.{name}"), found);
         } else if !field.is_blank() && (name != "kernelType" || field != "default") {
+            // Blank ones pass, since generators fill in fields with values that ask for nothing.
             found.push(format!("{path}.{name}"));
         }
     }
