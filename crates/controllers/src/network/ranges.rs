@@ -5,13 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use berth_api::network::{Cidr, POD_RANGE_LABEL};
 use berth_api::resource::NODES;
 use berth_api::{JsonExt, Key, Notice, Write};
-use berth_view::{Context, Decider, Decision, Delta, View};
+use berth_view::{Context, Decider, Decision, Delta, SIMULATED_LABEL, View};
 use serde_json::json;
 
 use crate::MAX_WRITES;
-
-/// Its pods have addresses that lead nowhere, on purpose.
-const SIMULATED_LABEL: &str = "berth.dev/simulated";
 
 /// All nodes are decided under one key, so that no range is given out while an earlier grant is in flight.
 #[derive(Default)]
@@ -34,6 +31,7 @@ impl Decider for PodRanges {
         if change.removed {
             self.held.remove(key);
         } else if self.held.contains_key(key) || change.object.labels.get(SIMULATED_LABEL).is_some() {
+            // A simulated node's pods have addresses that lead nowhere, on purpose.
             return;
         } else {
             let ranges = change.object.content()["spec"]["podCIDRs"].take();
