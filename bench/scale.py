@@ -58,6 +58,13 @@ def deployment(app: int, rules: str) -> Json:
     return {"metadata": {"name": f"app-{app}"}, "spec": spec}
 
 
+def deploy(cluster: Cluster, app: int, rules: str) -> None:
+    if app % APPS_PER_NAMESPACE == 0:
+        namespace = {"metadata": {"name": namespace_of(app)}}
+        cluster.call("POST", "/api/v1/namespaces", namespace)
+    cluster.call("POST", deployments_of(app), deployment(app, rules))
+
+
 def await_ready(cluster: Cluster, app: int) -> None:
     while (
         cluster.call("GET", f"{deployments_of(app)}/app-{app}")["status"].get(
@@ -71,11 +78,7 @@ def await_ready(cluster: Cluster, app: int) -> None:
 def fill(cluster: Cluster, apps: int, rules: str) -> Figures:
     began, cpu = time.monotonic(), cluster.cpu_seconds()
     for app in range(apps):
-        if app % APPS_PER_NAMESPACE == 0:
-            cluster.call(
-                "POST", "/api/v1/namespaces", {"metadata": {"name": namespace_of(app)}}
-            )
-        cluster.call("POST", deployments_of(app), deployment(app, rules))
+        deploy(cluster, app, rules)
     for app in range(apps):
         await_ready(cluster, app)
     yield "fill_s", time.monotonic() - began
@@ -117,6 +120,10 @@ def size(cluster: Cluster, options: argparse.Namespace) -> Figures:
     began = time.monotonic()
     cluster.start()
     yield "restart_s", time.monotonic() - began
+    deploy(cluster, apps, options.rules)
+    await_ready(cluster, apps)
+    yield "new_pods_ready_s", time.monotonic() - began
+    yield "restarted_mib", cluster.memory_mib("VmHWM")
 
 
 def soak(cluster: Cluster, options: argparse.Namespace) -> Figures:

@@ -38,6 +38,10 @@ use berth_api::Clock;
 use clap::{CommandFactory, Parser, Subcommand};
 use rustix::fs::Mode;
 
+/// A write makes and drops thousands of small values. In a large cluster, glibc's allocator fragments and slows.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A Kubernetes-compatible container orchestrator in one small binary.
 #[derive(Parser)]
 #[command(version)]

@@ -15,7 +15,7 @@ pub fn note(line: impl Display) {
 
 /// Text from a cluster or a file must not steer the terminal.
 fn printable(line: impl Display) -> String {
-    line.to_string().replace(|c: char| c.is_control() && c != '\n', " ")
+    line.to_string().split('\n').map(berth_snapshot::printable).collect::<Vec<_>>().join("\n")
 }
 
 pub fn table<const N: usize>(rows: &[[String; N]]) -> String {

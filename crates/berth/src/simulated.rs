@@ -9,6 +9,7 @@ use berth_api::resource::PODS;
 use berth_node::{Agent, Records, simulated_machine};
 use berth_registry::Registry;
 use berth_runtime::Simulated;
+use berth_view::counted;
 use clap::value_parser;
 
 use crate::output::note;
@@ -63,8 +64,4 @@ impl Nodes {
         note(format_args!("This cluster has {nodes} in {zones}. Its pods only pretend to run."));
         names
     }
-}
-
-fn counted(count: u16, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

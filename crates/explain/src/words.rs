@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use berth_api::{JsonExt, Selector};
+pub use berth_view::counted as count;
 use serde_json::Value;
 
 use crate::Reference;
@@ -20,12 +21,6 @@ pub fn clip(text: &str) -> String {
     }
     let (head, tail) = (&chars[..MAX_QUOTE_CHARS / 2], &chars[chars.len() - MAX_QUOTE_CHARS / 2..]);
     format!("{} ... {}", String::from_iter(head), String::from_iter(tail))
-}
-
-/// "1 pod", "2 pods".
-pub fn count(number: impl Display, noun: &str) -> String {
-    let number = number.to_string();
-    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
 /// "a, b and c", or "a, b, c, d and 7 more".

@@ -30,7 +30,7 @@ use berth_volume::Volumes;
 use futures_util::stream::BoxStream;
 
 pub use fan_out::run_together;
-pub use machine::{SIMULATED_LABEL, host_addresses, host_name, simulated_machine, this_machine};
+pub use machine::{host_addresses, host_name, simulated_machine, this_machine};
 pub use records::Records;
 
 /// The source of the agent's Events. Tools look for this name.

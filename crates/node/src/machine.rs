@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 
 use berth_api::{ZONE_LABEL, check_subdomain};
 use berth_lifecycle::{Gauge, Machine, Resolver, Thresholds};
+use berth_view::SIMULATED_LABEL;
 use serde_json::{Value, json};
-
-pub const SIMULATED_LABEL: &str = "berth.dev/simulated";
 
 /// The host name, in a form that can name a Node and be a label value.
 pub fn host_name() -> String {

@@ -21,10 +21,6 @@ pub fn some_of<T: Display>(names: impl IntoIterator<Item = T>) -> String {
     }
 }
 
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 pub fn span(Span { best_seconds, worst_seconds }: Span) -> String {
     let (best, worst) = (clock(best_seconds), clock(worst_seconds));
     if best == worst { best } else { format!("{best} to {worst}") }

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use berth_view::counted;
 use smol_str::SmolStr;
 
 use crate::base::Base;
 use crate::reading::Run;
-use crate::text::{counted, some_of, span};
+use crate::text::{some_of, span};
 use crate::{Blocker, EventKind, Fate, Forecast, Impact, Move, Operation, Span, Stranded, Verdict, unknowns};
 
 const MOST_ALTERNATIVES: usize = 8;

@@ -1,7 +1,7 @@
 //! The annotations through which a pool and a node talk. Node authorization keeps a node from writing the pool's.
 
 use berth_api::{Object, Time};
-use berth_view::SIMULATED_LABEL;
+use berth_view::is_simulated;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -112,7 +112,7 @@ impl Notes {
             is_cordoned_by_pool: annotations.contains_key(CORDONED),
             budgets: whole(BUDGETS),
             failed: text(FAILED),
-            is_simulated: node.labels.get(SIMULATED_LABEL).is_some_and(|value| value == "true"),
+            is_simulated: is_simulated(node),
         }
     }
 

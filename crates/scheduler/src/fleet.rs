@@ -10,6 +10,9 @@ use smol_str::SmolStr;
 /// A position in `Fleet::slots`.
 pub type SlotId = usize;
 
+/// Where the pods of one shape are.
+pub type Cohort = BTreeMap<SlotId, Count>;
+
 /// What kube-scheduler's scores take a pod to ask for if it does not say.
 pub const ASSUMED_REQUESTS: [(&str, i64); 2] = [("cpu", 100), ("memory", 200 << 20)];
 
@@ -20,8 +23,9 @@ pub struct Fleet {
     pub node_version: u64,
     /// Goes up whenever anything that bears on placement changes.
     pub version: u64,
-    /// Where the pods of each shape are.
-    pub cohorts: BTreeMap<Arc<Shape>, BTreeMap<SlotId, Count>>,
+    /// Goes up whenever a rule may select a shape that it did not: a new one is placed, or a namespace changes.
+    pub shape_version: u64,
+    pub cohorts: BTreeMap<Arc<Shape>, Cohort>,
     /// The shapes among them that have affinity or anti-affinity to other pods.
     pub opinionated: BTreeSet<Arc<Shape>>,
     /// Where the pods of each workload are, less those being deleted.
@@ -102,6 +106,7 @@ impl Fleet {
         let earlier = self.namespaces.remove(name);
         self.namespaces.extend(labels.map(|labels| (name.clone(), labels.clone())));
         self.version += 1;
+        self.shape_version += 1;
         earlier.is_some_and(|earlier| Some(&earlier) != labels)
     }
 
@@ -204,6 +209,7 @@ impl Fleet {
             *pods += if shape.requests.get(resource) == 0 { sign } else { 0 };
         }
         let cohort = self.cohorts.entry(shape.clone()).or_default();
+        self.shape_version += u64::from(cohort.is_empty());
         let count = cohort.entry(slot).or_default();
         *count = Count { all: count.all + sign, staying: count.staying + staying };
         if count.all == 0 {

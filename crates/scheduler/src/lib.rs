@@ -5,6 +5,7 @@ mod fit;
 mod fleet;
 mod neighbours;
 mod preempt;
+mod related;
 mod screen;
 mod upstream;
 mod volumes;

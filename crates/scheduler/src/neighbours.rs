@@ -1,11 +1,12 @@
 //! The rules that depend on where other pods are: affinity, anti-affinity and topology spread.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_view::{PodTerm, Rejection, Shape, Spread};
 
-use crate::fleet::{Count, Fleet, SlotId};
+use crate::fleet::{Cohort, Fleet, SlotId};
+use crate::related::{Related, matches};
 use crate::screen::{Screen, Screening, Topology};
 
 /// What a node without the label counts as under a soft spread rule: worse than any that has it.
@@ -37,7 +38,7 @@ impl Tally {
         slots.map(|slot| self.topology.domain_of_slot[slot]).collect::<BTreeSet<_>>().len()
     }
 
-    fn add_cohort(&mut self, cohort: &BTreeMap<SlotId, Count>, weight: i64) {
+    fn add_cohort(&mut self, cohort: &Cohort, weight: i64) {
         cohort.iter().for_each(|(slot, count)| self.add(*slot, count.all * weight));
     }
 }
@@ -60,10 +61,10 @@ pub struct Neighbours {
 
 impl Neighbours {
     pub fn count(fleet: &Fleet, screen: &mut Screen, shape: &Arc<Shape>) -> Self {
-        let mut neighbours = Self::default();
-        neighbours.count_spread(fleet, screen, shape);
-        neighbours.count_own_terms(fleet, screen, shape);
-        neighbours.count_others_terms(fleet, screen, shape);
+        let (mut neighbours, related) = (Self::default(), screen.relations.of(fleet, shape));
+        neighbours.count_spread(fleet, screen, shape, &related);
+        neighbours.count_own_terms(fleet, screen, shape, &related);
+        neighbours.count_others_terms(fleet, screen, shape, &related);
         neighbours
     }
 
@@ -98,7 +99,7 @@ impl Neighbours {
         self.soft_spread.iter().map(|tally| tally.at(slot).unwrap_or(UNLABELLED_PENALTY)).sum()
     }
 
-    fn count_spread(&mut self, fleet: &Fleet, screen: &mut Screen, shape: &Arc<Shape>) {
+    fn count_spread(&mut self, fleet: &Fleet, screen: &mut Screen, shape: &Arc<Shape>, related: &Related) {
         for rule in &shape.spread {
             let screenings = screen.screenings(fleet, shape);
             // A node takes part only if it has the labels of all rules that are as hard as this one.
@@ -113,7 +114,7 @@ impl Neighbours {
             let counts = |other: &Shape| {
                 other.namespace == shape.namespace && selector.is_some_and(|s| s.matches(&other.labels))
             };
-            let placed = fleet.cohorts.iter().filter(|(other, _)| counts(other)).flat_map(|(_, cohort)| cohort);
+            let placed = related.iter().filter(|(other, _)| counts(other)).flat_map(|(_, cohort)| *cohort);
             placed.filter(|(slot, _)| takes_part(**slot)).for_each(|(slot, count)| tally.add(*slot, count.staying));
             if rule.is_hard() {
                 let most = most_allowed(rule, shape, &tally, (0..fleet.slots.len()).filter(|slot| takes_part(*slot)));
@@ -124,10 +125,10 @@ impl Neighbours {
         }
     }
 
-    fn count_own_terms(&mut self, fleet: &Fleet, screen: &mut Screen, shape: &Shape) {
+    fn count_own_terms(&mut self, fleet: &Fleet, screen: &mut Screen, shape: &Shape, related: &Related) {
         let mut tally = |term: &PodTerm, weight: i32, counts: &dyn Fn(&Shape) -> bool| {
             let mut tally = Tally::new(screen.topology(fleet, &term.topology_key));
-            let cohorts = fleet.cohorts.iter().filter(|(other, _)| counts(other));
+            let cohorts = related.iter().filter(|(other, _)| counts(other));
             cohorts.for_each(|(_, cohort)| tally.add_cohort(cohort, weight.into()));
             tally
         };
@@ -140,8 +141,8 @@ impl Neighbours {
         self.preferences = weighted_terms(shape).map(of_term).collect();
     }
 
-    fn count_others_terms(&mut self, fleet: &Fleet, screen: &mut Screen, shape: &Shape) {
-        for (other, cohort) in fleet.opinionated.iter().filter_map(|other| fleet.cohorts.get_key_value(other)) {
+    fn count_others_terms(&mut self, fleet: &Fleet, screen: &mut Screen, shape: &Shape, related: &Related) {
+        for (other, cohort) in related {
             let mut tally = |(weight, term): (i32, &PodTerm)| {
                 let mut tally =
                     matches(fleet, term, shape).then(|| Tally::new(screen.topology(fleet, &term.topology_key)))?;
@@ -153,10 +154,6 @@ impl Neighbours {
             self.preferences.extend(weighted_terms(other).filter_map(tally));
         }
     }
-}
-
-fn matches(fleet: &Fleet, term: &PodTerm, pod: &Shape) -> bool {
-    term.matches(pod, |namespace| fleet.namespace_labels(namespace))
 }
 
 /// Preferred terms, with anti-affinity as negative weights.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use berth_api::resource::{MACHINE_CONFIG_POOLS, MACHINE_CONFIGS, NODES};
 use berth_api::{Condition, JsonExt, Key, Labels, Object, Selector, Time, Write, find_condition};
-use berth_view::{Decision, Delta, SIMULATED_LABEL, View};
+use berth_view::{Decision, Delta, View, is_simulated};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -129,7 +129,7 @@ pub fn show_exceptions(status: &mut Value, view: &View, now: Time) {
     }
     let servers: Vec<_> = servers::reports(view).into_iter().map(|(_, report)| report).collect();
     let own_nodes: BTreeSet<_> = servers.iter().filter_map(|server| server.node.as_deref()).collect();
-    let nodes = view.list(NODES, "").filter(|node| node.labels.get(SIMULATED_LABEL).is_none());
+    let nodes = view.list(NODES, "").filter(|node| !is_simulated(node));
     let nodes = nodes.filter(|node| !own_nodes.contains(node.key.name.as_str()) && executable_of(node) != image);
     let servers = servers.iter().filter(|server| server.running != image);
     let names: Vec<_> = servers

@@ -13,10 +13,10 @@ mod words;
 
 pub use budget::Budget;
 pub use decision::{Context, Decider, Decision, Shared, Step};
-pub use node::{Node, Readiness, SIMULATED_LABEL};
+pub use node::{Node, Readiness, SIMULATED_LABEL, is_simulated};
 pub use pod::{Phase, Pod};
 pub use policy::Policy;
 pub use shape::{HostPort, NodeTerm, PodTerm, PodTerms, Shape, Spread};
 pub use view::{Delta, Transition, View};
 pub use wait::{ClaimFault, Rejection, Rejections, Wait};
-pub use words::listed;
+pub use words::{counted, listed};

@@ -9,6 +9,10 @@ use crate::pod::Condition;
 /// Marks a node on which pods only pretend to run.
 pub const SIMULATED_LABEL: &str = "berth.dev/simulated";
 
+pub fn is_simulated(node: &Object) -> bool {
+    node.labels.get(SIMULATED_LABEL).is_some_and(|value| value == "true")
+}
+
 /// Heartbeats are left out, so two of these are equal unless something that matters has changed.
 #[derive(Debug, PartialEq)]
 pub struct Node {

@@ -11,3 +11,9 @@ pub fn listed<T: fmt::Display>(items: impl IntoIterator<Item = T>, most: usize, 
         more => format!("{}{separator}and {more} more", shown.join(separator)),
     }
 }
+
+/// "1 pod", "2 pods".
+pub fn counted(number: impl fmt::Display, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}

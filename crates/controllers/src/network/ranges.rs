@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use berth_api::network::{Cidr, POD_RANGE_LABEL};
 use berth_api::resource::NODES;
 use berth_api::{JsonExt, Key, Notice, Write};
-use berth_view::{Context, Decider, Decision, Delta, SIMULATED_LABEL, View};
+use berth_view::{Context, Decider, Decision, Delta, View, is_simulated};
 use serde_json::json;
 
 use crate::MAX_WRITES;
@@ -30,7 +30,7 @@ impl Decider for PodRanges {
         self.waiting.remove(key);
         if change.removed {
             self.held.remove(key);
-        } else if self.held.contains_key(key) || change.object.labels.get(SIMULATED_LABEL).is_some() {
+        } else if self.held.contains_key(key) || is_simulated(&change.object) {
             // A simulated node's pods have addresses that lead nowhere, on purpose.
             return;
         } else {

@@ -64,6 +64,8 @@ impl Profile {
     /// Confines this process, which leads a session inside the container. The far ends of its streams go to `keeper`.
     pub fn adopt(&self, terminal: Terminal, keeper: &UnixStream) -> Result<(), Fault> {
         ignore(&IGNORED, false);
+        // berth's allocator switches huge pages off to stay small, and a child inherits that.
+        rustix::thread::disable_transparent_huge_pages(false).ok();
         SigSet::empty().thread_set_mask().map_err(failed_to("unblock signals"))?;
         mounts::open(&self.working_dir)
             .and_then(rustix::process::fchdir)
