@@ -17,6 +17,10 @@ COMPLETIONS = {
     "zsh": "share/zsh/site-functions/_berth",
 }
 LICENCE_FILES = ("LICENSE", "LICENCE", "COPYING", "NOTICE")
+NOTICE = """berth is linked with these crates, unchanged. `cargo fetch` in berth's source downloads the source of each.
+Where a crate offers MPL-2.0 or the LGPL, berth takes MPL-2.0.
+
+"""
 
 
 def output(*command: str | Path) -> str:
@@ -39,9 +43,9 @@ def notices() -> str:
                 if file.is_file() and file.name.upper().startswith(LICENCE_FILES)
             ]
             for text in texts or ["These crates ship no licence file."]:
-                entry = f"{name} {version} ({crate['license']})"
+                entry = f"{name} {version} ({crate['license'] or 'see below'})"
                 crates_by_text.setdefault(text, []).append(entry)
-    return "".join(
+    return NOTICE + "".join(
         "\n".join(["=" * 80, *crates, "", text, "\n"])
         for text, crates in crates_by_text.items()
     )

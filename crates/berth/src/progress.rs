@@ -42,10 +42,11 @@ pub async fn await_pods(registry: &Registry, applied: &[Key]) {
     let (_, mut changes) = registry.store().feed();
     let (mut shown, mut told, mut deadline) = (None, BTreeSet::new(), Instant::now() + PATIENCE);
     let pods = loop {
-        let (wanted, pods) = (wanted_pods(registry, applied), pods_of(registry, applied));
+        let wanted = wanted_pods(registry, applied);
         if wanted == 0 {
             return;
         }
+        let pods = pods_of(registry, applied);
         let ready = pods.iter().filter(|pod| is_up(pod)).count();
         if shown < Some(ready) {
             note(format_args!("Pods ready: {ready} of {wanted}"));

@@ -115,7 +115,7 @@ impl Decider for Budgets {
         let (expected, desired) = demand.clone().unwrap_or_default();
         let allowed = if expected > 0 { (healthy - desired).max(0) } else { 0 };
 
-        let value = budget.object.value();
+        let value = budget.object.content();
         let mut status = value["status"].clone();
         status.set("observedGeneration", budget.object.generation);
         status.set("expectedPods", expected);

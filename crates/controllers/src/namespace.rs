@@ -63,7 +63,7 @@ impl Decider for NamespaceDeletion {
 }
 
 fn finalize(namespace: &Object) -> Decision {
-    let mut value = namespace.value();
+    let mut value = namespace.content();
     let finalizers = value["spec"].unset("finalizers");
     let kept: Vec<_> = finalizers.items().iter().filter(|name| *name != FINALIZER).cloned().collect();
     let is_ours_there = kept.len() < finalizers.items().len();
@@ -73,7 +73,7 @@ fn finalize(namespace: &Object) -> Decision {
 
 /// Only the first is written, since rewriting the status for each would retry without a pause.
 fn report_refusal(namespace: &Object, refusal: &Status, now: Time) -> Option<Write> {
-    let mut value = namespace.value();
+    let mut value = namespace.content();
     (find_condition(&value["status"], FAILURE)["status"] != "True").then(|| {
         Condition::new(FAILURE, true, "ContentDeletionFailed", &refusal.message).set_in(&mut value["status"], now);
         Write::update(namespace, value).through("status")
@@ -88,7 +88,7 @@ fn report(namespace: &Object, contents: &[&Arc<Object>], now: Time) -> Decision 
     };
     let resources = summary(contents.iter().map(|object| object.key.resource.as_str()).collect());
     let finalizers = summary(contents.iter().flat_map(|object| &object.finalizers).map(|name| name.as_str()).collect());
-    let value = namespace.value();
+    let value = namespace.content();
     let mut status = value["status"].clone();
     Condition::new(FAILURE, false, "ContentDeleted", "All content is being deleted").set_in(&mut status, now);
     let message = format!("Some resources are remaining: {resources}");

@@ -39,7 +39,7 @@ impl Decider for NamespaceDefaults {
             (Key::new(CONFIG_MAPS, key.name.clone(), AUTHORITY), json!({"data": {"ca.crt": self.authority_pem}}));
         match view.get(&authority) {
             None => decision.write(Write::create(authority, wanted)),
-            Some(map) if map.value()["data"]["ca.crt"] != wanted["data"]["ca.crt"] => {
+            Some(map) if map.content()["data"]["ca.crt"] != wanted["data"]["ca.crt"] => {
                 decision.write(Write::amend(map, wanted))
             }
             Some(_) => {}

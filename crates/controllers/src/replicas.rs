@@ -49,7 +49,7 @@ impl Decider for Replicas {
             return decision;
         }
         let pods: Vec<_> = pods::of(view, set).filter(|pod| pod.is_active()).collect();
-        let value = set.value();
+        let value = set.content();
         let wanted = value["spec"]["replicas"].int() as usize;
 
         let mut decision = Decision::default();

@@ -74,7 +74,7 @@ impl Watch {
 
 impl Pod {
     pub fn probe(&self, index: usize, watch: Watch, address: Option<IpAddr>) -> Probe {
-        let (document, field) = (self.object.value(), format!("{}Probe", watch.title().to_lowercase()));
+        let (document, field) = (self.object.content(), format!("{}Probe", watch.title().to_lowercase()));
         let container = self.container_in(&document, index);
         let probe = &container[&field];
         let threshold = |field: &str, ends_it: bool| ends_it.then(|| probe[field].int().max(1));
@@ -95,7 +95,7 @@ impl Pod {
 
     /// The error names the field to change.
     pub fn hook(&self, index: usize, hook: Hook, address: Option<IpAddr>) -> Result<Action, String> {
-        let (document, field) = (self.object.value(), if hook == Hook::PostStart { "postStart" } else { "preStop" });
+        let (document, field) = (self.object.content(), if hook == Hook::PostStart { "postStart" } else { "preStop" });
         let container = self.container_in(&document, index);
         let action = match action(&container["lifecycle"][field], container, address) {
             Ok(Action::Tcp { .. }) => Err("has a tcpSocket, which only a probe can use".into()),

@@ -71,7 +71,7 @@ impl Life {
         if !self.asks_for_change(pod) {
             return pod.clone();
         }
-        let mut document = pod.object.value();
+        let mut document = pod.object.content();
         for (index, (container, spec)) in self.containers.iter().zip(&pod.containers).enumerate() {
             let (list, position) = pod.place_of(index);
             let stated = &mut document["spec"].items_in(list)[position];
@@ -128,7 +128,7 @@ impl Life {
                 "cpu" => old.cpu_millis != new.cpu_millis,
                 _ => old.memory_bytes != new.memory_bytes,
             };
-            if pod.container_in(&pod.object.value(), index)["resizePolicy"].items().iter().any(wants_restart) {
+            if pod.container_in(&pod.object.content(), index)["resizePolicy"].items().iter().any(wants_restart) {
                 process.stop_by(now.plus_seconds(pod.grace_seconds), Cause::Resize, now);
             }
         }

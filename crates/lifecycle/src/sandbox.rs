@@ -18,7 +18,7 @@ const MAX_SEARCHES: usize = 32;
 
 impl Pod {
     pub fn sandbox(&self, machine: &Machine) -> Result<Sandbox, Fault> {
-        let document = self.object.value();
+        let document = self.object.content();
         let (spec, (hostname, domain_name)) = (&document["spec"], names(&document, machine));
         if hostname.len() > MAX_HOSTNAME_BYTES && !machine.is_simulated && !spec["hostNetwork"].flag() {
             let advice = "shorten spec.hostname or spec.subdomain, or unset spec.setHostnameAsFQDN";

@@ -6,7 +6,7 @@ use berth_api::{JsonExt, Object};
 
 /// A Service without an address has none.
 pub fn variables(service: &Object) -> Vec<(String, String)> {
-    let spec = service.value().unset("spec");
+    let spec = service.content().unset("spec");
     let Ok(address) = spec["clusterIP"].text().parse::<IpAddr>() else { return Vec::new() };
     let spelled = |name: &str| name.to_uppercase().replace('-', "_");
     let mut found = vec![("SERVICE_HOST".to_owned(), address.to_string())];

@@ -16,7 +16,7 @@ impl Pod {
         containers: &BTreeMap<String, u64>,
         volumes: &BTreeMap<String, u64>,
     ) -> Result<(), String> {
-        let document = self.object.value();
+        let document = self.object.content();
         for (position, volume) in document["spec"]["volumes"].items().iter().enumerate() {
             let (name, limit) = (&volume["name"], &volume["emptyDir"]["sizeLimit"]);
             if bytes(limit).is_some_and(|limit| volumes.get(name.text()).is_some_and(|used| *used > limit)) {

@@ -35,7 +35,7 @@ const NAMESPACED_SYSCTLS: [(&str, &str); 5] = [
 
 /// The error names every field that the pod cannot run with.
 pub fn check_pod(pod: &Pod) -> Result<(), String> {
-    let document = pod.object.value();
+    let document = pod.object.content();
     let of_containers = (0..pod.containers.len())
         .flat_map(|index| unsupported(&pod.path_of(index), pod.container_in(&document, index)));
     let annotations = document["metadata"]["annotations"].entries();
@@ -95,7 +95,7 @@ fn check_sysctl(name: &str, spec: &Value, machine: &Machine) -> Result<(), Strin
 impl Pod {
     /// What the machine has against the pod, whatever else runs on it.
     pub fn check_against(&self, machine: &Machine) -> Result<(), Rejection> {
-        let spec = self.object.value().unset("spec");
+        let spec = self.object.content().unset("spec");
         if let Some(system) = spec["os"]["name"].as_str().filter(|name| *name != "linux") {
             let message = format!("spec.os.name is {system}, and this node runs linux");
             return Err(Rejection { reason: "PodOSNotSupported".into(), message });

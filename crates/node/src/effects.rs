@@ -75,7 +75,7 @@ async fn launch(
     let container = pod.container_in(&sources.document, index);
     for key in pod.references(container) {
         let found = site.read_for(uid, &key).await.map_err(Fault::Node)?;
-        sources.objects.extend(found.map(|object| (key, object.value())));
+        sources.objects.extend(found.map(|object| (key, object.content())));
     }
     let has_links = sources.document["spec"]["enableServiceLinks"] != false;
     sources.services = site.services.visible_from(&pod.object.key.namespace, has_links).await.map_err(Fault::Node)?;

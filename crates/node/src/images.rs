@@ -40,7 +40,7 @@ pub async fn fetch(site: &Site, pod: &Pod, index: usize, image: &str, pull_at: T
 
 /// One that cannot be used gets a warning, and the pull goes ahead without it.
 async fn secrets(site: &Site, pod: &Pod) -> Vec<Vec<u8>> {
-    let (spec, mut found) = (pod.object.value().unset("spec"), Vec::new());
+    let (spec, mut found) = (pod.object.content().unset("spec"), Vec::new());
     let names = spec["imagePullSecrets"].items().iter().map(|secret| secret["name"].text());
     for name in names.filter(|name| !name.is_empty()) {
         match secret(site, pod, name).await {
@@ -56,7 +56,7 @@ async fn secrets(site: &Site, pod: &Pod) -> Vec<Vec<u8>> {
 
 async fn secret(site: &Site, pod: &Pod, name: &str) -> Result<Vec<u8>, String> {
     let key = pod.object.key.sibling(SECRETS, name);
-    let secret = site.read_for(&pod.object.uid, &key).await?.ok_or_else(|| format!("{key} does not exist"))?.value();
+    let secret = site.read_for(&pod.object.uid, &key).await?.ok_or_else(|| format!("{key} does not exist"))?.content();
     let encoded = [".dockerconfigjson", ".dockercfg"].into_iter().find_map(|field| secret["data"][field].as_str());
     let content = encoded.and_then(|text| base64::prelude::BASE64_STANDARD.decode(text).ok());
     content.ok_or_else(|| format!("{key} has no key .dockerconfigjson"))

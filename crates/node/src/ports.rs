@@ -10,7 +10,7 @@ use tokio::net::TcpSocket;
 
 /// It must be called before any container of the pod runs, which might hold the port itself.
 pub fn check(pod: &Pod, machine: &Machine) -> Result<(), Fault> {
-    let spec = pod.object.value().unset("spec");
+    let spec = pod.object.content().unset("spec");
     let field = if spec["hostNetwork"].flag() { "containerPort" } else { "hostPort" };
     for list in ["initContainers", "containers"] {
         for (index, container) in spec[list].items().iter().enumerate() {

@@ -68,7 +68,7 @@ impl Rendering {
             |(name, _): &(SmolStr, _)| json!({"apiVersion": API_VERSION, "kind": "MachineConfig", "name": name});
         let mut configuration = json!({"name": name});
         configuration.set("source", Some(Vec::from_iter(self.sources.iter().map(source))).filter(|it| !it.is_empty()));
-        match context.view.get(&key).map(|stored| (stored, stored.value())) {
+        match context.view.get(&key).map(|stored| (stored, stored.content())) {
             None => {
                 let config =
                     json!({"apiVersion": API_VERSION, "kind": "MachineConfig", "metadata": metadata, "spec": spec});
@@ -81,7 +81,7 @@ impl Rendering {
                 decision.write(Write::update(stored, value));
             }
             Some(_) if object.content()["spec"]["configuration"] != configuration => {
-                let mut value = object.value();
+                let mut value = object.content();
                 value["spec"].set("configuration", configuration);
                 decision.write(Write::update(object, value));
             }

@@ -38,7 +38,7 @@ impl Pools {
         let is_rendered = rendering.is_none_or(|rendering| rendering.is_in_force(pool));
         let account = Account { pools: self, pool, roll, faults, is_rendered };
 
-        let value = object.value();
+        let value = object.content();
         let mut status = if value["status"].is_object() { value["status"].clone() } else { json!({}) };
         status.set("observedGeneration", object.generation);
         account.set_counts(&mut status);

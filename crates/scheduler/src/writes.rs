@@ -23,7 +23,7 @@ pub fn explain(
     now: Time,
     decision: &mut Decision,
 ) {
-    let (mut value, mut message) = (pod.value(), rejections.to_string());
+    let (mut value, mut message) = (pod.content(), rejections.to_string());
     let node = nomination.map(|nomination| nomination.node.as_str());
     message.extend(node.map(|node| format!(" It waits for pods of lower priority to leave {node}.")));
     if find_condition(&value["status"], "PodScheduled")["message"] != message.as_str()
@@ -39,7 +39,8 @@ pub fn explain(
 /// Victims are marked first, and deleted once the nomination is stored, so that a restart wastes none of them.
 pub fn preempt(Nomination { pod, node, victims }: &Nomination, now: Time, decision: &mut Decision) {
     let mark = |victim: &Arc<Pod>| {
-        let (mut value, message) = (victim.value(), format!("{NAME}: preempting to accommodate a higher priority pod"));
+        let (mut value, message) =
+            (victim.content(), format!("{NAME}: preempting to accommodate a higher priority pod"));
         Condition::new("DisruptionTarget", true, "PreemptionByScheduler", &message).set_in(&mut value["status"], now);
         Write::update(victim, value).through("status")
     };

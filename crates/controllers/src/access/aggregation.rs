@@ -52,7 +52,7 @@ impl Decider for RoleAggregation {
         let mut rules = Vec::new();
         for selector in selectors {
             for part in view.list(CLUSTER_ROLES, "").filter(|part| part.key != *key && selector.matches(&part.labels)) {
-                for rule in part.value()["rules"].items() {
+                for rule in part.content()["rules"].items() {
                     if !rules.contains(rule) {
                         rules.push(rule.clone());
                     }
@@ -60,7 +60,7 @@ impl Decider for RoleAggregation {
             }
         }
         // Order is left out of the comparison, so that roles which select each other come to rest.
-        let current = role.value();
+        let current = role.content();
         let current = current["rules"].items();
         if current.len() == rules.len() && rules.iter().all(|rule| current.contains(rule)) {
             return Decision::default();

@@ -29,7 +29,7 @@ impl Decider for Certificates {
 
     fn decide(&mut self, key: &Key, context: &mut Context) -> Decision {
         let Some(object) = context.view.get(key).filter(|it| !it.is_deleting()) else { return Decision::default() };
-        let request = object.value();
+        let request = object.content();
         let mut status = request["status"].clone();
         let since = |kind: &str| Time::of(&find_condition(&request["status"], kind)["lastUpdateTime"]);
         let issued = since("Approved").filter(|_| !status["certificate"].is_null());

@@ -35,9 +35,9 @@ struct Ledger {
 
 impl Ledger {
     fn observe_quota(&mut self, change: &Change) {
-        let mut quota = change.object.value();
+        let mut quota = change.object.content();
         if let Some(previous) = &change.previous {
-            let before = Usage::of(&previous.value()["status"]["used"]);
+            let before = Usage::of(&previous.content()["status"]["used"]);
             let raise = Usage::of(&quota["status"]["used"]).beyond(&before).only(|name| before.get(name).is_some());
             self.reserved.extend(Some((raise, None)).filter(|(raise, _)| !raise.is_empty()));
         }
@@ -67,7 +67,7 @@ impl Ledger {
 
     fn usage_of(&self, object: &Object) -> Usage {
         let is_overdue = overdue_at(object).is_some_and(|time| time <= self.counted_at);
-        let (resource, mut object) = (&object.key.resource, object.value());
+        let (resource, mut object) = (&object.key.resource, object.content());
         if is_overdue {
             object["status"].set("phase", "Failed");
         }
@@ -97,7 +97,7 @@ impl Ledger {
 /// A deleted pod on a lost node can stay for ever, and must not keep its replacement out.
 fn overdue_at(object: &Object) -> Option<Time> {
     let deadline = object.deletion.filter(|_| object.key.resource == PODS)?;
-    Some(deadline.plus_seconds(object.value()["metadata"]["deletionGracePeriodSeconds"].int()).end_of_second())
+    Some(deadline.plus_seconds(object.content()["metadata"]["deletionGracePeriodSeconds"].int()).end_of_second())
 }
 
 impl Decider for Quotas {
@@ -135,7 +135,7 @@ impl Decider for Quotas {
             promised.add(reserved);
             decision.wake_by(*lapses.get_or_insert(context.now.plus_millis(RESERVATION_MILLIS)));
         }
-        let quota = object.value();
+        let quota = object.content();
         let (hard, recorded) = (&quota["spec"]["hard"], Usage::of(&quota["status"]["used"]));
         let settle = |name: &str| {
             let [counted, promised, known] =

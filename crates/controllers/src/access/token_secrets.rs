@@ -50,7 +50,7 @@ impl Decider for TokenSecrets {
     fn decide(&mut self, key: &Key, context: &mut Context) -> Decision {
         let object = context.view.get(key).filter(|object| self.secrets.contains(key) && !object.is_deleting());
         let Some(object) = object else { return Decision::default() };
-        let secret = object.value();
+        let secret = object.content();
         let annotations = &secret["metadata"]["annotations"];
         let account = context.view.get(&key.sibling(SERVICE_ACCOUNTS, annotations[ACCOUNT_NAME].text()));
         let Some(account) = account.filter(|it| ["", it.uid.as_str()].contains(&annotations[ACCOUNT_UID].text()))

@@ -109,7 +109,7 @@ impl Decider for Deployments {
 
 impl<'a> Rollout<'a> {
     fn new(view: &'a View, object: &'a Arc<Object>) -> Self {
-        let value = object.value();
+        let value = object.content();
         let mut old: Vec<_> = claim::controlled_by(view, object, REPLICA_SETS).map(Set::new).collect();
         old.sort_by_key(|set| (set.revision, set.object.created));
         let new = sets::position_of_current(&old, &object.key, &value).map(|index| old.remove(index));

@@ -31,7 +31,7 @@ pub struct Set<'a> {
 
 impl<'a> Set<'a> {
     pub fn new(object: &'a Arc<Object>) -> Self {
-        let value = object.value();
+        let value = object.content();
         let (size, status) = (value["spec"]["replicas"].int(), &value["status"]);
         Self {
             object,

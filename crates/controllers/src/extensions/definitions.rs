@@ -60,7 +60,7 @@ impl Decider for Definitions {
         accept_names(context.view, key, &outline.spec.names, &mut status, context.now);
         report_approval(group(key), &outline.metadata, &mut status, context.now);
         (status != outline.status)
-            .then(|| Write::update_status(definition, definition.value(), status))
+            .then(|| Write::update_status(definition, definition.content(), status))
             .into_iter()
             .collect()
     }

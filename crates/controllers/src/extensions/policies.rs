@@ -17,7 +17,7 @@ impl Decider for Policies {
     }
 
     fn decide(&mut self, key: &Key, context: &mut Context) -> Decision {
-        let behind = context.view.get(key).filter(|it| it.value()["status"]["observedGeneration"] != it.generation);
+        let behind = context.view.get(key).filter(|it| it.content()["status"]["observedGeneration"] != it.generation);
         let status = |generation| json!({"status": {"observedGeneration": generation, "typeChecking": {}}});
         behind.map(|policy| Write::amend(policy, status(policy.generation)).through("status")).into_iter().collect()
     }

@@ -23,14 +23,14 @@ impl Decider for Allocations {
         if key.resource != SERVICES {
             return due.extend(Slot::recorded_at(key).map(Slot::key));
         }
-        for slot in change.states().flat_map(|service| Slot::held_by(&service.value())) {
+        for slot in change.states().flat_map(|service| Slot::held_by(&service.content())) {
             if self.holders.get(&slot) == Some(key) {
                 self.holders.remove(&slot);
             }
             due.push(slot.key());
         }
         if !change.removed {
-            self.holders.extend(Slot::held_by(&change.object.value()).into_iter().map(|slot| (slot, key.clone())));
+            self.holders.extend(Slot::held_by(&change.object.content()).into_iter().map(|slot| (slot, key.clone())));
         }
     }
 

@@ -37,7 +37,7 @@ impl Decider for ServiceRanges {
             true => ("False", "Terminating", "Services still have addresses in this range"),
             false => ("True", "", "Services can have addresses in this range"),
         };
-        let value = range.value();
+        let value = range.content();
         if find_condition(&value["status"], "Ready")["status"] == status {
             return Decision::default();
         }
@@ -52,7 +52,7 @@ impl Decider for ServiceRanges {
 
 fn is_needed(range: &Object, view: &View) -> bool {
     let blocks = |range: &Object| -> Vec<_> {
-        range.value()["spec"]["cidrs"].items().iter().filter_map(|cidr| usable_addresses(cidr.text())).collect()
+        range.content()["spec"]["cidrs"].items().iter().filter_map(|cidr| usable_addresses(cidr.text())).collect()
     };
     let staying = view.list(SERVICE_CIDRS, "").filter(|other| !other.is_deleting());
     let (own, others) = (blocks(range), staying.flat_map(|other| blocks(other)).collect::<Vec<_>>());

@@ -76,7 +76,7 @@ impl Decider for PodCollector {
                 return decision;
             }
         }
-        let mut value = pod.value();
+        let mut value = pod.content();
         // Its owner learns how it ended before it goes, as it would from a node.
         if !pod.is_finished() {
             value["status"].set("phase", "Failed");

@@ -137,7 +137,7 @@ impl Decider for NodeHealth {
             self.heard.remove(&key.name);
             return decision;
         };
-        let mut value = object.value();
+        let mut value = object.content();
         let ready = find_condition(&value["status"], "Ready");
         let (silent_from, is_unknown) =
             (self.silent_from(&key.name, ready, context), node.readiness == Readiness::Unknown);
@@ -161,7 +161,7 @@ impl Decider for NodeHealth {
             decision.write(Write::amend(object, json!({"spec": {"taints": taints}})));
         }
         for pod in view.pods_on(&key.name).filter(|pod| is_unknown && pod.ready_since.is_some()) {
-            let mut value = pod.value();
+            let mut value = pod.content();
             Condition::new("Ready", false, "NodeNotReady", "Its node has gone silent.")
                 .set_in(&mut value["status"], now);
             decision.write(Write::update(pod, value).through("status"));

@@ -22,7 +22,7 @@ impl Decider for Reprieve {
 
     fn decide(&mut self, key: &Key, context: &mut Context) -> Decision {
         let Some(pod) = context.view.pod(key).filter(|pod| is_marked(pod)) else { return Decision::default() };
-        let mut value = pod.value();
+        let mut value = pod.content();
         let mark = find_condition(&value["status"], "DisruptionTarget");
         let stale_at = Time::of(&mark["lastTransitionTime"]).unwrap_or(pod.created).plus_seconds(STALE_SECONDS);
         // A node ends a pod without deleting it.

@@ -50,7 +50,7 @@ impl Decider for TaintEviction {
             let deletion = Write::delete_with(pod, DeleteOptions::of_unchanged(pod));
             decision.write_and_tell(deletion, Notice::normal(&pod.object, "TaintManagerEviction", message));
         } else {
-            let mut value = pod.value();
+            let mut value = pod.content();
             Condition::new("DisruptionTarget", true, "DeletionByTaintManager", &message)
                 .set_in(&mut value["status"], context.now);
             decision.write(Write::update(pod, value).through("status"));

@@ -11,7 +11,7 @@ use super::CONTAINER_LISTS;
 const LINGER: Duration = Duration::from_secs(1);
 
 pub fn after_input(input: Inputs, pod: &Object, container: &str) -> Inputs {
-    let spec = pod.value().unset("spec");
+    let spec = pod.content().unset("spec");
     let mut containers = CONTAINER_LISTS.iter().flat_map(|(list, _)| spec[list].items());
     // There the end of the input is passed on, and the client stays until the container ends.
     if containers.any(|it| it["name"] == container && it["stdinOnce"].flag() && !it["tty"].flag()) {

@@ -73,7 +73,7 @@ impl NodeStreams for Agent {
 
 /// Why a container has not started, in the words that tools look for.
 fn waiting(pod: &Object, container: &str) -> Option<String> {
-    let status = pod.value().unset("status");
+    let status = pod.content().unset("status");
     let mut statuses = CONTAINER_LISTS.iter().flat_map(|(_, list)| status[list].items());
     let state = statuses.find(|shown| shown["name"] == container).map(|shown| &shown["state"]["waiting"]);
     let why = match state.map_or(Some("ContainerCreating"), |state| state["reason"].as_str())? {

@@ -95,6 +95,12 @@ pub fn system_calls_are_filtered(cluster: &Cluster) {
     );
 }
 
+pub fn huge_pages_are_as_on_the_host(cluster: &Cluster) {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let own = status.lines().find(|line| line.starts_with("THP_enabled")).unwrap();
+    assert_has(&output_of(cluster, "huge-pages", "grep THP /proc/self/status", json!({}), json!({})), &[own]);
+}
+
 /// Prints the memory limit under cgroup v1 or v2.
 const LIMIT: &str = "cat /sys/fs/cgroup/memory/memory.limit_in_bytes /sys/fs/cgroup/memory.max 2>/dev/null";
 

@@ -46,6 +46,7 @@ pub fn of_real_runtimes(cluster: &mut Cluster) {
     confinement::mounts_are_honoured(cluster);
     confinement::namespaces_are_shared_as_asked(cluster);
     confinement::system_calls_are_filtered(cluster);
+    confinement::huge_pages_are_as_on_the_host(cluster);
     confinement::limits_change_in_place(cluster);
     if require("kubectl").is_some() {
         sessions::exec_joins_the_container(cluster);
