@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPResponse
 from pathlib import Path
 
 from cluster import Cluster, Json
@@ -142,6 +143,22 @@ def idle(cluster: Cluster, options: argparse.Namespace) -> Figures:
     yield "percent_of_a_core", (cluster.cpu_seconds() - cpu) * 100 / options.seconds
 
 
+def open_watches(
+    cluster: Cluster, path: str, selectors: list[str]
+) -> list[HTTPResponse]:
+    revision = cluster.call("GET", f"{path}?limit=1")["metadata"]["resourceVersion"]
+    connections = [cluster.connect() for _ in selectors]
+    for selector, connection in zip(selectors, connections):
+        query = f"watch=1&resourceVersion={revision}&labelSelector={selector}"
+        connection.request("GET", f"{path}?{query}")
+    return [connection.getresponse() for connection in connections]
+
+
+def count_added(replies: list[HTTPResponse], each: int) -> int:
+    events = (json.loads(reply.readline()) for reply in replies for _ in range(each))
+    return sum(event["type"] == "ADDED" for event in events)
+
+
 def watches(cluster: Cluster, options: argparse.Namespace) -> Figures:
     """Each write is sent to one of the watches, as a pod's change is sent to its node."""
     maps, numbers, count, watchers = (
@@ -167,26 +184,32 @@ def watches(cluster: Cluster, options: argparse.Namespace) -> Figures:
         yield f"{name}_cpu_ms_per_write", (cluster.cpu_seconds() - cpu) * 1000 / count
 
     yield from measure("unwatched")
-    revision = cluster.call("GET", f"{maps}?limit=1")["metadata"]["resourceVersion"]
-    connections = [cluster.connect() for _ in range(watchers)]
-    for number, connection in enumerate(connections):
-        connection.request(
-            "GET",
-            f"{maps}?watch=1&resourceVersion={revision}&labelSelector=watcher%3D{number}",
-        )
-    replies = [connection.getresponse() for connection in connections]
+    selectors = [f"watcher%3D{number}" for number in range(watchers)]
+    replies = open_watches(cluster, maps, selectors)
     yield from measure("watched")
-    events = (
-        json.loads(reply.readline())
-        for reply in replies
-        for _ in range(count // watchers)
-    )
-    yield "events_delivered", sum(event["type"] == "ADDED" for event in events)
+    yield "events_delivered", count_added(replies, count // watchers)
+
+
+def crowd(cluster: Cluster, options: argparse.Namespace) -> Figures:
+    """Each write of one client is sent to all of the watches."""
+    maps, count = "/api/v1/namespaces/default/configmaps", 300
+
+    def measure(name: str) -> Figures:
+        began = time.monotonic()
+        for _ in range(count):
+            body = {"metadata": {"generateName": "map-"}, "data": {"text": "x" * 1000}}
+            cluster.call("POST", maps, body)
+        yield f"{name}_writes_per_s", count / (time.monotonic() - began)
+
+    yield from measure("unwatched")
+    replies = open_watches(cluster, maps, [""] * 1000)
+    yield from measure("watched")
+    yield "events_delivered", count_added(replies, count)
 
 
 def main() -> None:
     parts: dict[str, Callable[[Cluster, argparse.Namespace], Figures]] = {
-        part.__name__: part for part in (size, soak, idle, watches)
+        part.__name__: part for part in (size, soak, idle, watches, crowd)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)

@@ -45,15 +45,12 @@ pub async fn run(agent: &Site, mut changes: Updates) {
             tokio::time::sleep(RETRY_PAUSE.min(agent.heartbeat_interval)).await;
             continue;
         }
-        renews = tokio::select! {
-                   biased;
-                   _ = ticks.tick() => true,
-                   Some(_) = changes.next() => false,
-                   Ok(()) = pressure.changed() => {
-        checked = None;
-        false
-        }
-               };
+        (renews, checked) = tokio::select! {
+            biased;
+            _ = ticks.tick() => (true, checked),
+            Some(_) = changes.next() => (false, checked),
+            Ok(()) = pressure.changed() => (false, None),
+        };
     }
 }
 

@@ -7,6 +7,8 @@ use berth_api::{Key, Labels};
 use berth_view::{HostPort, Node, Pod, Shape};
 use smol_str::SmolStr;
 
+use crate::related::Relations;
+
 /// A position in `Fleet::slots`.
 pub type SlotId = usize;
 
@@ -23,11 +25,8 @@ pub struct Fleet {
     pub node_version: u64,
     /// Goes up whenever anything that bears on placement changes.
     pub version: u64,
-    /// Goes up whenever a rule may select a shape that it did not: a new one is placed, or a namespace changes.
-    pub shape_version: u64,
-    pub cohorts: BTreeMap<Arc<Shape>, Cohort>,
-    /// The shapes among them that have affinity or anti-affinity to other pods.
-    pub opinionated: BTreeSet<Arc<Shape>>,
+    cohorts: BTreeMap<Arc<Shape>, Cohort>,
+    relations: Relations,
     /// Where the pods of each workload are, less those being deleted.
     pub workloads: BTreeMap<SmolStr, BTreeMap<SlotId, i64>>,
     pub nominations: BTreeMap<Key, Nomination>,
@@ -106,7 +105,6 @@ impl Fleet {
         let earlier = self.namespaces.remove(name);
         self.namespaces.extend(labels.map(|labels| (name.clone(), labels.clone())));
         self.version += 1;
-        self.shape_version += 1;
         earlier.is_some_and(|earlier| Some(&earlier) != labels)
     }
 
@@ -156,6 +154,11 @@ impl Fleet {
 
     pub fn namespace_labels(&self, name: &SmolStr) -> Labels {
         self.namespaces.get(name).cloned().unwrap_or_default()
+    }
+
+    /// At least the cohorts that bear on a pod of this shape through affinity, anti-affinity or spread.
+    pub fn related(&self, shape: &Shape) -> Vec<(&Arc<Shape>, &Cohort)> {
+        self.relations.candidates(shape).into_iter().filter_map(|other| self.cohorts.get_key_value(other)).collect()
     }
 
     pub fn has(&self, pod: &Key) -> bool {
@@ -209,7 +212,9 @@ impl Fleet {
             *pods += if shape.requests.get(resource) == 0 { sign } else { 0 };
         }
         let cohort = self.cohorts.entry(shape.clone()).or_default();
-        self.shape_version += u64::from(cohort.is_empty());
+        if cohort.is_empty() {
+            self.relations.add(shape);
+        }
         let count = cohort.entry(slot).or_default();
         *count = Count { all: count.all + sign, staying: count.staying + staying };
         if count.all == 0 {
@@ -217,9 +222,7 @@ impl Fleet {
         }
         if cohort.is_empty() {
             self.cohorts.remove(shape);
-            self.opinionated.remove(shape);
-        } else if shape.has_pod_terms() {
-            self.opinionated.insert(shape.clone());
+            self.relations.remove(shape);
         }
         if let Some(workload) = shape.workload.as_ref().filter(|_| staying != 0) {
             let counts = self.workloads.entry(workload.clone()).or_default();

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use berth_view::{PodTerm, Rejection, Shape, Spread};
 
 use crate::fleet::{Cohort, Fleet, SlotId};
-use crate::related::{Related, matches};
 use crate::screen::{Screen, Screening, Topology};
 
 /// What a node without the label counts as under a soft spread rule: worse than any that has it.
 const UNLABELLED_PENALTY: i64 = 1 << 32;
+
+type Related<'a> = [(&'a Arc<Shape>, &'a Cohort)];
 
 /// A number for each value of a node label.
 pub struct Tally {
@@ -61,7 +62,7 @@ pub struct Neighbours {
 
 impl Neighbours {
     pub fn count(fleet: &Fleet, screen: &mut Screen, shape: &Arc<Shape>) -> Self {
-        let (mut neighbours, related) = (Self::default(), screen.relations.of(fleet, shape));
+        let (mut neighbours, related) = (Self::default(), fleet.related(shape));
         neighbours.count_spread(fleet, screen, shape, &related);
         neighbours.count_own_terms(fleet, screen, shape, &related);
         neighbours.count_others_terms(fleet, screen, shape, &related);
@@ -143,17 +144,26 @@ impl Neighbours {
 
     fn count_others_terms(&mut self, fleet: &Fleet, screen: &mut Screen, shape: &Shape, related: &Related) {
         for (other, cohort) in related {
-            let mut tally = |(weight, term): (i32, &PodTerm)| {
-                let mut tally =
-                    matches(fleet, term, shape).then(|| Tally::new(screen.topology(fleet, &term.topology_key)))?;
-                tally.add_cohort(cohort, weight.into());
-                Some(tally)
+            // Terms with one topology share a tally, since each pod of a StatefulSet is a cohort of its own.
+            let mut add = |tallies: &mut Vec<Tally>, weight: i32, term: &PodTerm| {
+                if matches(fleet, term, shape) {
+                    let known = tallies.iter().position(|tally| tally.topology.key == term.topology_key);
+                    let index = known.unwrap_or_else(|| {
+                        tallies.push(Tally::new(screen.topology(fleet, &term.topology_key)));
+                        tallies.len() - 1
+                    });
+                    tallies[index].add_cohort(cohort, weight.into());
+                }
             };
-            self.shunned_by.extend(other.anti_affinity.required.iter().filter_map(|term| tally((1, term))));
-            self.wanted_by.extend(other.affinity.required.iter().filter_map(|term| tally((1, term))));
-            self.preferences.extend(weighted_terms(other).filter_map(tally));
+            other.anti_affinity.required.iter().for_each(|term| add(&mut self.shunned_by, 1, term));
+            other.affinity.required.iter().for_each(|term| add(&mut self.wanted_by, 1, term));
+            weighted_terms(other).for_each(|(weight, term)| add(&mut self.preferences, weight, term));
         }
     }
+}
+
+fn matches(fleet: &Fleet, term: &PodTerm, pod: &Shape) -> bool {
+    term.matches(pod, |namespace| fleet.namespace_labels(namespace))
 }
 
 /// Preferred terms, with anti-affinity as negative weights.

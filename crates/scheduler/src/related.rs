@@ -1,54 +1,104 @@
-//! Which placed shapes bear on a pod through its rules or theirs. Few do, and pods of one shape share the answer.
+//! Finds the placed shapes that may bear on a pod, through its rules or theirs, without looking at the rest.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::slice;
 use std::sync::Arc;
 
-use berth_view::{PodTerm, Shape};
+use berth_api::{Operator, Requirement, Selector, stable_hash};
+use berth_view::Shape;
+use smol_str::SmolStr;
 
-use crate::fleet::{Cohort, Fleet};
+/// A hash of one label in one namespace. A collision only adds a candidate.
+type Tag = u64;
 
-/// Bounds the memory of the cache.
-const MAX_ENTRIES: usize = 256;
-
-pub type Related<'a> = [(&'a Arc<Shape>, &'a Cohort)];
+/// What a rule that requires no label value, or names no namespaces, is filed under.
+const ANY: Tag = 0;
+const MAX_TAGS: usize = 64;
 
 #[derive(Default)]
 pub struct Relations {
-    shape_version: u64,
-    known: BTreeMap<Arc<Shape>, Vec<Arc<Shape>>>,
+    /// Each shape, under all of its labels and under `ANY`.
+    bearers: Index,
+    /// Each shape with affinity or anti-affinity, under tags of which whatever that selects has one.
+    seekers: Index,
 }
 
-impl Relations {
-    pub fn of<'a>(&mut self, fleet: &'a Fleet, shape: &Arc<Shape>) -> Box<Related<'a>> {
-        if self.shape_version != fleet.shape_version || self.known.len() > MAX_ENTRIES {
-            *self = Self { shape_version: fleet.shape_version, ..Self::default() };
+#[derive(Default)]
+struct Index(BTreeMap<Tag, BTreeSet<Arc<Shape>>>);
+
+impl Index {
+    fn add(&mut self, tag: Tag, shape: &Arc<Shape>) {
+        self.0.entry(tag).or_default().insert(shape.clone());
+    }
+
+    fn remove(&mut self, tag: Tag, shape: &Shape) {
+        if self.0.get_mut(&tag).is_some_and(|shapes| shapes.remove(shape) && shapes.is_empty()) {
+            self.0.remove(&tag);
         }
-        let others = self.known.entry(shape.clone()).or_insert_with(|| {
-            let is_related = |other: &&Arc<Shape>| {
-                is_spread_against(shape, other) || names(fleet, shape, other) || names(fleet, other, shape)
-            };
-            match shape.has_pod_terms() || !shape.spread.is_empty() {
-                true => fleet.cohorts.keys().filter(is_related).cloned().collect(),
-                false => fleet.opinionated.iter().filter(is_related).cloned().collect(),
-            }
-        });
-        others.iter().filter_map(|other| fleet.cohorts.get_key_value(other)).collect()
+    }
+
+    fn under(&self, tag: Tag) -> impl Iterator<Item = &Arc<Shape>> {
+        self.0.get(&tag).into_iter().flatten()
     }
 }
 
-fn is_spread_against(shape: &Shape, other: &Shape) -> bool {
-    let mut selectors = shape.spread.iter().filter_map(|rule| rule.label_selector.as_ref());
-    shape.namespace == other.namespace && selectors.any(|selector| selector.matches(&other.labels))
+impl Relations {
+    pub fn add(&mut self, shape: &Arc<Shape>) {
+        tags_of(shape).for_each(|tag| self.bearers.add(tag, shape));
+        for choices in choices_of_terms(shape) {
+            self.rarest(choices).into_iter().for_each(|tag| self.seekers.add(tag, shape));
+        }
+    }
+
+    pub fn remove(&mut self, shape: &Shape) {
+        tags_of(shape).for_each(|tag| self.bearers.remove(tag, shape));
+        choices_of_terms(shape).flatten().flatten().chain([ANY]).for_each(|tag| self.seekers.remove(tag, shape));
+    }
+
+    /// Each shape that a rule of `shape` selects, or whose rule selects it, once. There may be others among them.
+    pub fn candidates(&self, shape: &Shape) -> Vec<&Arc<Shape>> {
+        let selectors = shape.spread.iter().filter_map(|rule| rule.label_selector.as_ref());
+        let of_spread = selectors.map(|selector| choices(selector, slice::from_ref(&shape.namespace)));
+        let sought = choices_of_terms(shape).chain(of_spread).flat_map(|choices| self.rarest(choices));
+        let mut found: Vec<_> = sought.flat_map(|tag| self.bearers.under(tag)).collect();
+        found.extend(tags_of(shape).flat_map(|tag| self.seekers.under(tag)));
+        let mut seen = BTreeSet::new();
+        found.retain(|shape| seen.insert(Arc::as_ptr(shape)));
+        found
+    }
+
+    fn rarest(&self, choices: Vec<Vec<Tag>>) -> Vec<Tag> {
+        let bearers =
+            |tags: &Vec<Tag>| tags.iter().filter_map(|tag| self.bearers.0.get(tag)).map(BTreeSet::len).sum::<usize>();
+        choices.into_iter().min_by_key(bearers).unwrap_or(vec![ANY])
+    }
 }
 
-/// Whether any affinity or anti-affinity of `shape` selects `other`.
-fn names(fleet: &Fleet, shape: &Shape, other: &Shape) -> bool {
-    [&shape.affinity, &shape.anti_affinity]
+fn tag(namespace: &str, key: &str, value: &str) -> Tag {
+    stable_hash([namespace, key, value].join(" "))
+}
+
+fn tags_of(shape: &Shape) -> impl Iterator<Item = Tag> {
+    shape.labels.iter().map(|(key, value)| tag(&shape.namespace, key, value)).chain([ANY])
+}
+
+/// Sets of tags. Whatever `selector` selects in `namespaces` has a tag of each set.
+fn choices(selector: &Selector, namespaces: &[SmolStr]) -> Vec<Vec<Tag>> {
+    let listing = selector.0.iter().filter(|requirement| requirement.operator == Operator::In);
+    // Both lists are the user's, and their product must stay small.
+    let listing = listing.filter(|requirement| requirement.values.len() * namespaces.len() <= MAX_TAGS);
+    let tags = |Requirement { key, values, .. }: &Requirement| {
+        namespaces.iter().flat_map(|namespace| values.iter().map(|value| tag(namespace, key, value))).collect()
+    };
+    listing.map(tags).collect()
+}
+
+fn choices_of_terms(shape: &Shape) -> impl Iterator<Item = Vec<Vec<Tag>>> {
+    let terms = [&shape.affinity, &shape.anti_affinity]
         .into_iter()
-        .flat_map(|terms| terms.required.iter().chain(terms.preferred.iter().map(|(_, term)| term)))
-        .any(|term| matches(fleet, term, other))
-}
-
-pub fn matches(fleet: &Fleet, term: &PodTerm, pod: &Shape) -> bool {
-    term.matches(pod, |namespace| fleet.namespace_labels(namespace))
+        .flat_map(|terms| terms.required.iter().chain(terms.preferred.iter().map(|(_, term)| term)));
+    terms.filter_map(|term| {
+        let selector = term.selector()?;
+        Some(term.namespaces().map_or_else(Vec::new, |namespaces| choices(selector, namespaces)))
+    })
 }

@@ -8,7 +8,6 @@ use berth_view::{Node, Rejection, Shape};
 use smol_str::SmolStr;
 
 use crate::fleet::Fleet;
-use crate::related::Relations;
 
 /// Bounds the memory of each cache.
 const MAX_ENTRIES: usize = 256;
@@ -35,7 +34,6 @@ pub struct Topology {
 
 #[derive(Default)]
 pub struct Screen {
-    pub relations: Relations,
     node_version: u64,
     shapes: BTreeMap<Arc<Shape>, Arc<[Screening]>>,
     topologies: BTreeMap<SmolStr, Arc<Topology>>,

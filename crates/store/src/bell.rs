@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use berth_api::{Change, Query, Revision};
 use parking_lot::Mutex;
@@ -14,6 +15,8 @@ pub struct Bell {
     /// It changes only under the state's lock.
     pub unread_after: Mutex<Option<Revision>>,
     pub rung: Notify,
+    /// How many bells its latest change concerned.
+    pub crowd: AtomicUsize,
 }
 
 impl Bell {
@@ -28,7 +31,8 @@ pub struct Bells(Mutex<BTreeMap<SmolStr, Vec<Arc<Bell>>>>);
 
 impl Bells {
     pub fn hang(&self, query: Query, revision: Revision) -> Arc<Bell> {
-        let bell = Arc::new(Bell { query, unread_after: Mutex::new(Some(revision)), rung: Notify::new() });
+        let unread_after = Mutex::new(Some(revision));
+        let bell = Arc::new(Bell { query, unread_after, rung: Notify::new(), crowd: AtomicUsize::new(0) });
         self.0.lock().entry(bell.query.resource.clone()).or_default().push(bell.clone());
         bell
     }
@@ -42,7 +46,10 @@ impl Bells {
     /// Adds to `due` the bells for which this is the first unread change.
     pub fn mark(&self, change: &Change, due: &mut Vec<Arc<Bell>>) {
         let bells = self.0.lock();
-        for bell in bells.get(&change.object.key.resource).into_iter().flatten().filter(|bell| bell.concerns(change)) {
+        let of_resource = bells.get(&change.object.key.resource).into_iter().flatten();
+        let concerned: Vec<_> = of_resource.filter(|bell| bell.concerns(change)).collect();
+        for &bell in &concerned {
+            bell.crowd.store(concerned.len(), Ordering::Relaxed);
             let mut unread_after = bell.unread_after.lock();
             if unread_after.is_none() {
                 *unread_after = Some(change.object.revision - 1);

@@ -211,10 +211,6 @@ impl Shape {
         self.node_selector.matches(&node.labels)
             && self.required_nodes.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(node)))
     }
-
-    pub fn has_pod_terms(&self) -> bool {
-        self.affinity != PodTerms::default() || self.anti_affinity != PodTerms::default()
-    }
 }
 
 /// Adds the pod's own values of `keys` to a selector.
@@ -241,6 +237,15 @@ impl PodTerms {
 }
 
 impl PodTerm {
+    pub fn selector(&self) -> Option<&Selector> {
+        self.label_selector.as_ref()
+    }
+
+    /// `None` if it selects them by their labels.
+    pub fn namespaces(&self) -> Option<&[SmolStr]> {
+        self.namespace_selector.is_none().then_some(&self.namespaces)
+    }
+
     pub fn matches(&self, pod: &Shape, namespace_labels: impl FnOnce(&SmolStr) -> Labels) -> bool {
         self.label_selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
             && (self.namespaces.contains(&pod.namespace)

@@ -3,7 +3,8 @@
 //! It keeps one timer for each namespace, none for an Event, and decodes only the Events that may be due.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use berth_api::resource::{EVENTS, PODS};
 use berth_api::{DeleteOptions, Key, Object, Time, Write};
@@ -21,6 +22,8 @@ const SECONDS_BETWEEN_SWEEPS: i64 = 60;
 pub struct EventExpiry {
     /// The namespaces that have a sweep coming sooner than a new Event could expire.
     scheduled: BTreeSet<Key>,
+    /// What the last sweep of a namespace found, and one decision could not remove.
+    expired: BTreeMap<Key, Vec<Arc<Object>>>,
 }
 
 impl Decider for EventExpiry {
@@ -29,14 +32,26 @@ impl Decider for EventExpiry {
     }
 
     fn observe(&mut self, _view: &View, delta: &Delta, due: &mut Vec<Key>) {
-        if delta.key().resource == EVENTS && !delta.change.removed {
+        if delta.key().resource == EVENTS && delta.change.previous.is_none() {
             let namespace = Key::namespace(delta.key().namespace.clone());
             due.extend(self.scheduled.insert(namespace.clone()).then_some(namespace));
         }
     }
 
     fn decide(&mut self, key: &Key, context: &mut Context) -> Decision {
-        let decision = sweep(context.view, &key.name, context.now);
+        let (view, now, mut decision) = (context.view, context.now, Decision::default());
+        let mut expired = self.expired.remove(key).unwrap_or_else(|| sweep(view, &key.name, now, &mut decision));
+        for event in expired.split_off(expired.len().saturating_sub(MAX_WRITES)) {
+            decision.write(Write::delete_with(&event, DeleteOptions::of_unchanged(&event)));
+        }
+        // Until a sweep has found the next deadline.
+        if !decision.steps.is_empty() {
+            decision.wake_by(now.plus_seconds(SECONDS_BETWEEN_SWEEPS));
+        }
+        if !expired.is_empty() {
+            self.expired.insert(key.clone(), expired);
+            decision.wake_by(now);
+        }
         if decision.wake_at.is_none_or(|time| time > context.now.plus_seconds(SURPLUS_LIFETIME_SECONDS)) {
             self.scheduled.remove(key);
         }
@@ -44,14 +59,15 @@ impl Decider for EventExpiry {
     }
 }
 
-fn sweep(view: &View, namespace: &str, now: Time) -> Decision {
+/// Returns the Events that have expired, and has `decision` made again for the rest.
+fn sweep(view: &View, namespace: &str, now: Time, decision: &mut Decision) -> Vec<Arc<Object>> {
     let events = view.list(EVENTS, namespace).filter(|event| !event.is_deleting());
     let (mut routine, others): (Vec<_>, Vec<_>) = events.partition(|event| is_routine(view, event));
     routine.sort_by_key(|event| Reverse(event.revision));
     let surplus = routine.split_off(MAX_ROUTINE.min(routine.len()));
     let lifetimes = [(surplus, SURPLUS_LIFETIME_SECONDS), (routine, LIFETIME_SECONDS), (others, LIFETIME_SECONDS)];
 
-    let mut decision = Decision::default();
+    let mut expired = Vec::new();
     for (event, lifetime) in lifetimes.iter().flat_map(|(events, seconds)| events.iter().map(|it| (it, *seconds))) {
         // Coming back while Events are young spares a sweep for each new one.
         if event.created.plus_seconds(SECONDS_BETWEEN_SWEEPS) > now {
@@ -59,14 +75,10 @@ fn sweep(view: &View, namespace: &str, now: Time) -> Decision {
         }
         match expiry(event, lifetime, now) {
             later if later > now => decision.wake_by(later.max(now.plus_seconds(SECONDS_BETWEEN_SWEEPS))),
-            _ if decision.steps.len() == MAX_WRITES => {
-                decision.wake_by(now);
-                break;
-            }
-            _ => decision.write(Write::delete_with(event, DeleteOptions::of_unchanged(event))),
+            _ => expired.push(Arc::clone(event)),
         }
     }
-    decision
+    expired
 }
 
 /// Neither a warning nor about a pod that exists.
@@ -88,8 +100,6 @@ fn expiry(event: &Object, lifetime_seconds: i64, now: Time) -> Time {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use berth_api::{Draft, Kinds};
     use serde_json::json;
 
@@ -110,9 +120,9 @@ mod tests {
         assert_eq!(due.len(), 1);
 
         let sweep = |seconds| {
-            let decision = sweep(&view, &due[0].name, at(seconds));
-            let names: Vec<_> = decision.steps.iter().map(|step| step.write.key.name.as_str()).collect();
-            (names.join(" "), decision.wake_at)
+            let mut decision = Decision::default();
+            let expired = sweep(&view, &due[0].name, at(seconds), &mut decision);
+            (expired.iter().map(|event| event.key.name.as_str()).collect::<Vec<_>>().join(" "), decision.wake_at)
         };
         assert_eq!(sweep(100), (String::new(), Some(at(3601))));
         assert_eq!(sweep(3601), ("ahead once".into(), Some(at(5401))));
@@ -130,17 +140,22 @@ mod tests {
             (PODS, json!({"metadata": {"namespace": "a", "name": "web", "uid": "present"}})),
             event("of-a-present-pod", "Normal", "present"),
             event("warning", "Warning", "gone"),
-            event("surplus", "Normal", "gone"),
         ];
+        let surplus = (0..MAX_WRITES + 1).map(|number| event(&format!("surplus-{number}"), "Normal", "gone"));
         let newer = (0..MAX_ROUTINE).map(|number| event(&format!("kept-{number}"), "Normal", "gone"));
-        let stored = oldest.into_iter().chain(newer).zip(1..);
+        let stored = oldest.into_iter().chain(surplus).chain(newer).zip(1..);
         let stored =
             stored.map(|((resource, value), at)| Arc::new(Draft::new(&resource.into(), &value).unwrap().at(at)));
         let (view, _) = View::new(Kinds::built_in(), 1000, stored.collect());
 
-        let early = sweep(&view, "a", at(200));
-        assert_eq!((early.steps.len(), early.wake_at), (0, Some(at(301))));
-        let names: Vec<_> = sweep(&view, "a", at(301)).steps.into_iter().map(|step| step.write.key.name).collect();
-        assert_eq!(names, ["surplus"]);
+        let (mut controller, mut rng) = (EventExpiry::default(), fastrand::Rng::with_seed(1));
+        let mut decide = |seconds| {
+            let mut context = Context { view: &view, now: at(seconds), rng: &mut rng, refusal: None };
+            let decision = controller.decide(&Key::namespace("a"), &mut context);
+            assert!(decision.steps.iter().all(|step| step.write.key.name.starts_with("surplus")));
+            (decision.steps.len(), decision.wake_at)
+        };
+        assert_eq!(decide(200), (0, Some(at(301))));
+        assert_eq!([decide(301), decide(301)], [(MAX_WRITES, Some(at(301))), (1, Some(at(361)))]);
     }
 }

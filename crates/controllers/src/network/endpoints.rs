@@ -62,7 +62,14 @@ impl Decider for ServiceEndpoints {
                 due.push(service);
             }
             ENDPOINT_SLICES => self.slices.observe(MANAGER, delta, service_of, due),
-            PODS => delta.pod.iter().for_each(|pod| due.extend(self.services_of(pod))),
+            PODS => {
+                for pod in delta.pod.iter() {
+                    let mut services = self.services_of(pod).peekable();
+                    if services.peek().is_some() && Member::of(pod).is_some() {
+                        due.extend(services);
+                    }
+                }
+            }
             NODES => {
                 let [before, after] = [&delta.node.before, &delta.node.after].map(|node| node.as_ref()?.zone());
                 if before != after {

@@ -41,13 +41,18 @@ pub async fn list(server: &Server, target: &Target, request: &Request, format: F
 
     let mut metadata = json!({"resourceVersion": page.revision.to_string()});
     if let Some(last) = items.last().filter(|_| more) {
-        let taken = token.and_then(|token| token.snapshot).map_or(now, |(_, taken)| taken);
-        metadata.set("continue", Token { snapshot: Some((page.revision, taken)), after: last.key.clone() }.to_string());
-        // Counting what a selector leaves would mean reading every object for every page.
-        if ["labelSelector", "fieldSelector"].iter().all(|name| request.text(name).is_empty()) {
+        let (snapshot, counted) = token.map_or((None, None), |token| (token.snapshot, token.remaining));
+        let count = || {
             let rest = Position { revision: page.revision, after: Some(last.key.clone()) };
-            metadata.set("remainingItemCount", registry.store().count(&selection.query, &rest).ok());
-        }
+            let carried = counted.and_then(|count| count.checked_sub(items.len()));
+            carried.or_else(|| registry.store().count(&selection.query, &rest).ok())
+        };
+        // Counting what a selector leaves would mean reading every object.
+        let is_whole = ["labelSelector", "fieldSelector"].iter().all(|name| request.text(name).is_empty());
+        let (taken, remaining) = (snapshot.map_or(now, |(_, taken)| taken), is_whole.then(count).flatten());
+        let token = Token { snapshot: Some((page.revision, taken)), after: last.key.clone(), remaining };
+        metadata.set("continue", token.to_string());
+        metadata.set("remainingItemCount", remaining);
     }
     Ok(answer(server, target, request, format, metadata, items).await)
 }
@@ -117,6 +122,7 @@ fn expired(token: Option<Token>) -> Response {
     let message = "the continue token is too old for a consistent list; start again, \
                    or go on in the latest state with the token in this answer";
     let mut status = Reason::Expired.because(message).to_value();
-    status["metadata"].set("continue", token.map(|token| Token { snapshot: None, ..token }.to_string()));
+    status["metadata"]
+        .set("continue", token.map(|token| Token { snapshot: None, remaining: None, ..token }.to_string()));
     response::with_code(StatusCode::GONE, response::json(&status))
 }

@@ -16,6 +16,8 @@ pub struct Token {
     pub snapshot: Option<(Revision, Time)>,
     /// The last object that was sent. Its resource is not kept.
     pub after: Key,
+    /// How many objects the snapshot has after it, if they were counted.
+    pub remaining: Option<usize>,
 }
 
 impl Token {
@@ -25,9 +27,10 @@ impl Token {
 
     fn read(encoded: &str) -> Option<Self> {
         let text = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()?;
-        let [revision, millis, namespace, name] = text.splitn(4, '/').collect::<Vec<_>>().try_into().ok()?;
+        let [revision, millis, remaining, namespace, name] = text.splitn(5, '/').collect::<Vec<_>>().try_into().ok()?;
         let snapshot = (revision.parse().ok()?, Time::from_millis(millis.parse().ok()?));
-        Some(Self { snapshot: (snapshot.0 > 0).then_some(snapshot), after: Key::new("", namespace, name) })
+        let (after, remaining) = (Key::new("", namespace, name), remaining.parse().ok());
+        Some(Self { snapshot: (snapshot.0 > 0).then_some(snapshot), after, remaining })
     }
 }
 
@@ -42,7 +45,8 @@ impl FromStr for Token {
 impl fmt::Display for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (revision, taken) = self.snapshot.unwrap_or_default();
-        let text = format!("{revision}/{}/{}/{}", taken.millis(), self.after.namespace, self.after.name);
+        let remaining = self.remaining.map(|count| count.to_string()).unwrap_or_default();
+        let text = format!("{revision}/{}/{remaining}/{}/{}", taken.millis(), self.after.namespace, self.after.name);
         f.write_str(&BASE64_URL_SAFE_NO_PAD.encode(text))
     }
 }
@@ -54,9 +58,9 @@ mod tests {
     #[test]
     fn a_token_carries_its_age() {
         let taken = Time::from_millis(1_000_000);
-        let token = Token { snapshot: Some((7, taken)), after: Key::new("", "shop", "web") };
+        let token = Token { snapshot: Some((7, taken)), after: Key::new("", "shop", "web"), remaining: Some(3) };
         let read: Token = token.to_string().parse().unwrap();
-        assert_eq!((read.snapshot, &read.after), (token.snapshot, &token.after));
+        assert_eq!((read.snapshot, &read.after, read.remaining), (token.snapshot, &token.after, Some(3)));
         assert_eq!([299, 301].map(|seconds| read.is_too_old(taken.plus_seconds(seconds))), [false, true]);
     }
 }
