@@ -68,8 +68,9 @@ def lay_out(executable: Path, prefix: Path) -> None:
 
 
 def as_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-    mode = 0o755 if entry.mode & 0o100 else 0o644
-    return entry.replace(mode=mode, uid=0, gid=0, uname="root", gname="root")
+    entry.mode = 0o755 if entry.mode & 0o100 else 0o644
+    entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "root", "root"
+    return entry
 
 
 def main() -> None:
