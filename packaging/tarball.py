@@ -36,7 +36,9 @@ def notices() -> str:
     for crate in json.loads(output(*listing.split()))["packages"]:
         name, version = crate["name"], f"v{crate['version']}"
         if crate["source"] and (name, version) in linked:
-            files = sorted(Path(crate["manifest_path"]).parent.iterdir())
+            folder = Path(crate["manifest_path"]).parent
+            # A bundled C library has its licence one level down.
+            files = sorted([*folder.glob("*"), *folder.glob("*/LICENSE")])
             texts = [
                 file.read_text(errors="replace").strip()
                 for file in files
