@@ -5,6 +5,7 @@ mod loader;
 mod writer;
 
 use std::fs::File;
+use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -112,6 +113,7 @@ fn stage(path: &Path, fill: impl FnOnce(&Connection) -> Result<(), Fault>) -> Re
 }
 
 fn connect(path: &Path, cipher: &Cipher) -> Result<(Connection, Arc<State>), Fault> {
+    read_ahead(path).ok();
     let mut connection = Connection::open(path)?;
     // A file that is refused must stay as it is, and closing would fold the log into it.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
@@ -131,6 +133,15 @@ fn connect(path: &Path, cipher: &Cipher) -> Result<(Connection, Arc<State>), Fau
         rewrite(&mut connection, cipher, &outdated)?;
     }
     Ok((connection, Arc::new(State::new(revision, objects))))
+}
+
+/// SQLite visits pages in no order, which is slow unless the kernel has them already.
+///
+/// It must end before SQLite opens the file, since closing any descriptor drops all of a process's locks on it.
+fn read_ahead(path: &Path) -> std::io::Result<()> {
+    let (mut file, mut buffer) = (File::open(path)?, vec![0; 256 << 10]);
+    while file.read(&mut buffer)? > 0 {}
+    Ok(())
 }
 
 /// Checks the database, shows each row to `visit`, and returns the latest revision.
