@@ -1,6 +1,5 @@
 //! Building responses.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use berth_api::{Object, Reply, Status, Written};
@@ -15,7 +14,9 @@ use serde_json::Value;
 
 use crate::request::Request;
 
-pub type Response = hyper::Response<UnsyncBoxBody<Bytes, Infallible>>;
+/// Only an answer that is passed on from another server can break off.
+type Body = UnsyncBoxBody<Bytes, hyper::Error>;
+pub type Response = hyper::Response<Body>;
 
 pub const JSON: &str = "application/json";
 pub const TEXT: &str = "text/plain; charset=utf-8";
@@ -23,14 +24,14 @@ pub const TEXT: &str = "text/plain; charset=utf-8";
 /// Clients refuse a response with too many bytes of headers.
 const MAX_WARNINGS: usize = 20;
 
-fn typed(content_type: &'static str, body: UnsyncBoxBody<Bytes, Infallible>) -> Response {
+fn typed(content_type: &'static str, body: Body) -> Response {
     let mut response = Response::new(body);
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
 pub fn whole(content_type: &'static str, body: impl Into<Bytes>) -> Response {
-    typed(content_type, Full::new(body.into()).boxed_unsync())
+    typed(content_type, Full::new(body.into()).map_err(|never| match never {}).boxed_unsync())
 }
 
 pub fn streamed(content_type: &'static str, chunks: impl Stream<Item = Bytes> + Send + 'static) -> Response {

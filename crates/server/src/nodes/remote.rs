@@ -22,7 +22,7 @@ use tokio::time::timeout;
 
 use super::exposition;
 use crate::proxy::connect::{self, Failure};
-use crate::proxy::relay::{self, Passed};
+use crate::proxy::relay::Passed;
 use crate::sessions::upstream::Purpose;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -113,7 +113,7 @@ impl NodeStreams for Remote {
             ("limitBytes", wanted.limit_bytes.map(|bytes| bytes.to_string())),
         ];
         let answer = self.send(request("containerLogs", pod, &wanted.container, parameters), StatusCode::OK).await?;
-        Ok(relay::chunks(answer.into_body()).boxed())
+        Ok(answer.into_body().into_data_stream().scan((), |(), chunk| std::future::ready(chunk.ok())).boxed())
     }
 
     async fn process(&self, pod: &Object, wanted: &ProcessRequest, input: Inputs) -> Result<Outputs, Status> {

@@ -1,11 +1,12 @@
 //! Rewrites redirects and the links of HTML pages, so that they lead back through the proxy.
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
-use http_body_util::BodyExt;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Frame;
 use hyper::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, LOCATION};
 
-use crate::response::{self, Response, TEXT};
+use crate::response::Response;
 
 const LINK_ATTRIBUTES: [&str; 10] =
     ["action", "background", "cite", "data", "formaction", "href", "longdesc", "manifest", "poster", "src"];
@@ -43,8 +44,8 @@ impl Links {
         response.headers_mut().remove(CONTENT_LENGTH);
         let mut page = Page { links: self, held: Vec::new(), verbatim_until: None };
         response.map(|body| {
-            let chunks = body.into_data_stream().map(Result::ok).chain(stream::iter([None]));
-            response::streamed(TEXT, chunks.map(move |chunk| page.feed(chunk))).into_body()
+            let chunks = body.into_data_stream().map_ok(Some).chain(stream::iter([Ok(None)]));
+            StreamBody::new(chunks.map_ok(move |chunk| Frame::data(page.feed(chunk)))).boxed_unsync()
         })
     }
 

@@ -1,9 +1,6 @@
 //! Passes one request on to another server and its answer back, as both arrive. An upgrade joins the two connections.
 
-use std::future::ready;
-
 use bytes::Bytes;
-use futures_util::StreamExt;
 use http_body_util::{BodyExt, Either, Empty};
 use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1::SendRequest;
@@ -56,14 +53,9 @@ pub async fn exchange<B: Body + 'static>(
     let (mut head, body) = answer.into_parts();
     head.headers.remove(TRANSFER_ENCODING);
     head.headers.remove("keep-alive");
-    let mut response = response::with_code(head.status, response::streamed(response::JSON, chunks(body)));
+    let mut response = response::with_code(head.status, Response::new(body.boxed_unsync()));
     *response.headers_mut() = head.headers;
     Ok(response)
-}
-
-/// They end early if the connection breaks.
-pub fn chunks(body: Incoming) -> impl futures_util::Stream<Item = Bytes> {
-    body.into_data_stream().scan((), |(), chunk| ready(chunk.ok()))
 }
 
 async fn splice(caller: OnUpgrade, other: OnUpgrade) {

@@ -17,6 +17,10 @@ fn answer(stream: &TcpStream) -> std::io::Result<()> {
     let (head, body) = match request.split(' ').nth(1) {
         Some("/page") => ("200 OK\r\nContent-Type: text/html", r#"<a href="/rewriteme">test</a>"#),
         Some("/moved") => ("201 Created\r\nLocation: /page?a=b", ""),
+        Some(path) if let Some(kind) = path.strip_prefix("/broken/") => {
+            let head = format!("200 OK\r\nContent-Type: text/{kind}\r\nTransfer-Encoding: chunked");
+            return write!(&*stream, "HTTP/1.1 {head}\r\n\r\n4\r\nhalf\r\n");
+        }
         _ => ("200 OK", request.as_str()),
     };
     write!(&*stream, "HTTP/1.1 {head}\r\nContent-Length: {}\r\n\r\n{body}", body.len())
@@ -68,6 +72,11 @@ fn pods_services_and_nodes_are_proxied() {
 
     let echo = cluster.raw("GET", &format!("{web}/proxy/"), &[("Cookie", "a=1"), ("Cookie", "b=2")], b"").1;
     assert!(echo.text().contains("cookie: a=1; b=2\r"), "{echo}");
+    for kind in ["plain", "html"] {
+        let answer = cluster.send("GET", &format!("{web}/proxy/broken/{kind}"), &[], b"");
+        let text = answer.and_then(|mut answer| answer.body_mut().read_to_string());
+        assert!(text.is_err(), "half an answer looks whole: {text:?}");
+    }
     let wrong = ["web:81", "web:other", "ftp:web:80", "absent"].map(|name| code(&format!("{PODS}/{name}")));
     assert_eq!(wrong, [503, 400, 400, 404]);
     set_address("127.0.0.1");
