@@ -124,6 +124,7 @@ mod tests {
             let expired = sweep(&view, &due[0].name, at(seconds), &mut decision);
             (expired.iter().map(|event| event.key.name.as_str()).collect::<Vec<_>>().join(" "), decision.wake_at)
         };
+        assert_eq!(sweep(10), (String::new(), Some(at(70))));
         assert_eq!(sweep(100), (String::new(), Some(at(3601))));
         assert_eq!(sweep(3601), ("ahead once".into(), Some(at(5401))));
         assert_eq!(sweep(5401), ("ahead once repeated".into(), None));
