@@ -1,6 +1,7 @@
 //! The runtimes: one contract for all three, and what is the built-in one's alone.
 
 mod built_in;
+mod cgroup_v2;
 mod confinement;
 mod containerd;
 mod contract;

@@ -98,6 +98,7 @@ pub fn start(folder: &RunFolder, plan: &Plan, control_socket: RawFd) -> Result<(
         UnixStream::pair()
     };
     let (reports, shim) = prepare().map_err(node_fault("prepare the container"))?;
+    cgroup.create_parents().map_err(node_fault("create the node's cgroup"))?;
     let launcher = Launcher {
         control_socket,
         shim: Rc::new(shim),
@@ -163,7 +164,10 @@ fn limit(pod: &PodFolder, cgroup: &Cgroup, launch: &Launch) -> Result<(), Fault>
         io::ErrorKind::ResourceBusy => too_low,
         _ => node_fault("set the limits")(error),
     };
-    cgroup.limit(launch.resources).map_err(|error| fault(error, Fault::MemoryLimitAtStart))?;
+    cgroup
+        .limit(launch.resources)
+        .and_then(|()| cgroup.die_together())
+        .map_err(|error| fault(error, Fault::MemoryLimitAtStart))?;
     let too_low = Fault::StartFailed("the pod's memory limit is too low; raise spec.resources.limits.memory".into());
     pod.bounds().map_or(Ok(()), |bounds| Cgroup::of_pod(pod).limit(bounds)).map_err(|error| fault(error, too_low))
 }

@@ -42,7 +42,8 @@ fn run(agent: &UnixStream, folder: &RunFolder, container: Pid, profile: &Profile
         let mut request = String::new();
         BufReader::new(agent).read_line(&mut request)?;
         let exec: Exec = serde_json::from_str(&request)?;
-        let (doors, container) = (Cgroup::of_run(folder.path()).doors()?, pidfd_open(container, PidfdFlags::empty())?);
+        let doors = Cgroup::of_run(folder.path()).part_with(container).doors()?;
+        let container = pidfd_open(container, PidfdFlags::empty())?;
         profile.adjust_oom_score("self");
         // The container sees the child before it has shed its privileges, and must not be able to look into it.
         set_dumpable_behavior(DumpableBehavior::NotDumpable)?;

@@ -1,5 +1,7 @@
 //! What berth does to cgroups itself, on v1 and v2. libcontainer creates those of containers.
 
+mod controllers;
+
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -59,6 +61,13 @@ impl Cgroup {
         Self(if pod.bounds().is_some() { path.join(run) } else { path.with_added_extension(run) })
     }
 
+    /// On v2, a container that makes cgroups of its own has to leave its top one empty. This is where `pid` went.
+    pub fn part_with(self, pid: Pid) -> Self {
+        let listed = fs::read_to_string(format!("/proc/{}/cgroup", pid.as_raw_pid())).unwrap_or_default();
+        let part = listed.lines().find_map(|line| line.strip_prefix("0::/")).map(PathBuf::from);
+        part.filter(|part| is_unified() && part.starts_with(&self.0)).map_or(self, Self)
+    }
+
     pub fn absolute(&self) -> PathBuf {
         Path::new("/").join(&self.0)
     }
@@ -93,6 +102,21 @@ impl Cgroup {
         fs::create_dir_all(self.folder("memory"))
     }
 
+    /// On v2, libcontainer would fail if two shims did this at once, and would pass over a missing controller.
+    pub fn create_parents(&self) -> io::Result<()> {
+        if !is_unified() {
+            return Ok(());
+        }
+        let mut folder = PathBuf::from(MOUNT);
+        controllers::hand_down_from_top(&folder)?;
+        for name in self.0.parent().into_iter().flatten() {
+            folder.push(name);
+            fs::create_dir_all(&folder)?;
+            controllers::hand_down(&folder)?;
+        }
+        Ok(())
+    }
+
     /// The files through which a process with one thread joins it, by writing `0`.
     pub fn doors(&self) -> io::Result<Vec<File>> {
         // Moving a thread spares v1 a lock across the machine, which takes milliseconds.
@@ -125,6 +149,11 @@ impl Cgroup {
         unless_missing(self.set("memory.swap.max", or_max(memory.map(|_| 0))))?;
         self.set("cpu.weight", 1 + (shares - 2) * 9999 / (MAX_SHARES - 2))?;
         self.set("cpu.max", format!("{} {CPU_PERIOD_MICROS}", or_max(quota)))
+    }
+
+    /// As under Kubernetes, a container does not limp on with one of its processes missing. v1 has no such setting.
+    pub fn die_together(&self) -> io::Result<()> {
+        if is_unified() { self.set("memory.oom.group", 1) } else { Ok(()) }
     }
 
     pub fn usage(&self) -> Option<Usage> {
