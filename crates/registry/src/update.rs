@@ -139,7 +139,7 @@ impl Call<'_> {
             }
             self.validate(&new, Some(&old))?;
             self.approve(Operation::Update, &new, Some(&old)).await?;
-            if new == old && managers.owns_as(&Managers::of(&current)) {
+            if new == old && managers.owns_as(&Managers::of(&current)) && !self.is_stored_in_former_version() {
                 return Ok(self.updated(current));
             }
             drop(old);
@@ -148,6 +148,14 @@ impl Call<'_> {
                 return Ok(self.updated(object));
             }
         }
+    }
+
+    /// Tools move objects to a new storage version by updates that change nothing, and then drop the former version.
+    fn is_stored_in_former_version(&self) -> bool {
+        let stored = self.kind.custom.as_ref().and_then(|_| self.registry.store.get(&self.key));
+        stored.is_some_and(|stored| {
+            self.registry.kind(&self.kind.storage).is_ok_and(|kind| kind.api_version != stored.type_meta().0)
+        })
     }
 
     /// The new object: from `body` what this subresource may change, and the rest from `old`.

@@ -153,6 +153,27 @@ fn a_webhook_converts_between_versions() {
 }
 
 #[test]
+fn an_empty_update_moves_an_object_to_the_storage_version() {
+    let (cluster, remote) = (Cluster::control_plane(), Remote::start(None, rename));
+    let path = establish(&cluster, definition("widgets", json!([open_version("v1")])));
+    cluster.create(WIDGETS, json!({"metadata": {"name": "a"}, "size": 1}));
+    let mut versions = [open_version("v1"), open_version("v2")];
+    versions.iter_mut().for_each(|version| version.set("storage", version["name"] == "v2"));
+    let webhook = json!({"clientConfig": remote.client_config("/"), "conversionReviewVersions": ["v1"]});
+    let conversion = json!({"strategy": "Webhook", "webhook": webhook});
+    cluster.patch(&path, json!({"spec": {"versions": versions, "conversion": conversion}}));
+
+    let widget = format!("{}/a", WIDGETS.replace("v1", "v2"));
+    let moved = cluster.patch(&widget, json!({}));
+    assert_eq!(cluster.patch(&widget, json!({})), moved);
+    cluster.patch(&format!("{path}/status"), json!({"status": {"storedVersions": ["v2"]}}));
+    let conversion = json!({"strategy": "None", "webhook": null});
+    cluster.patch(&path, json!({"spec": {"versions": [versions[1]], "conversion": conversion}}));
+    let read = cluster.get(&widget);
+    assert_eq!([&read["count"], &read["metadata"]["generation"]], [1, 1]);
+}
+
+#[test]
 fn manifests_may_hold_a_definition_and_its_objects_in_any_order() {
     let mut widgets = definition("widgets", json!([open_version("v1")]));
     widgets.set("apiVersion", "apiextensions.k8s.io/v1");
