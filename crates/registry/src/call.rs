@@ -231,6 +231,9 @@ impl<'a> Call<'a> {
 
 fn checked(draft: serde_json::Result<Draft>, of: &Value) -> Result<Draft, Status> {
     let draft = draft.map_err(|error| Reason::BadRequest.because(format!("metadata: {error}")))?;
+    if let Some(key) = draft.reserved_key() {
+        return Err(Reason::BadRequest.because(format!("the key {key:?} is reserved; give it another name")));
+    }
     // An object at the limit must still take the few bytes that deleting it adds.
     if draft.json().len() > MAX_BYTES + if of["metadata"]["deletionTimestamp"].is_null() { 0 } else { 4096 } {
         return Err(Reason::RequestEntityTooLarge.because(format!("an object may have at most {MAX_BYTES} bytes")));

@@ -1,13 +1,18 @@
 //! An object that is encoded but has no revision yet.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
 use super::body::{Body, MANAGED_START};
 use super::{Meta, Object, Revision};
 use crate::{JsonExt, Key};
+
+/// `serde_json` takes a map that starts with this key for JSON in a string, and fails if it is anything else.
+const RESERVED_KEY: &str = "$serde_json::private::RawValue";
 
 #[derive(Clone, Debug)]
 pub struct Draft {
@@ -49,6 +54,12 @@ impl Draft {
     /// The form that backends keep.
     pub fn json(&self) -> &[u8] {
         &self.json
+    }
+
+    /// A key of its own that would keep it from being read back.
+    pub fn reserved_key(&self) -> Option<&'static str> {
+        static START: LazyLock<Finder> = LazyLock::new(|| Finder::new(&format!("{{\"{RESERVED_KEY}\":")).into_owned());
+        START.find(&self.json).map(|_| RESERVED_KEY)
     }
 
     /// Revision 0 stands for an object that was never stored.

@@ -40,6 +40,16 @@ fn objects_survive_a_restart_and_go_before_their_definition() {
 }
 
 #[test]
+fn an_object_that_could_not_be_read_back_is_refused() {
+    let cluster = Cluster::control_plane();
+    establish(&cluster, definition("widgets", json!([open_version("v1")])));
+    let body = r#"{"metadata": {"name": "a"}, "spec": {"z": 1, "$serde_json::private::RawValue": "x"}}"#;
+    let headers = [("Content-Type", "application/json")];
+    assert_refused(cluster.raw("POST", WIDGETS, &headers, body.as_bytes()), 400, "is reserved");
+    cluster.create(WIDGETS, json!({"metadata": {"name": "a"}, "quoted": body}));
+}
+
+#[test]
 fn counted_unicode_classes_match_and_mistaken_rules_are_refused() {
     let cluster = Cluster::control_plane();
     let with_rule = |rule: &str| {
