@@ -61,8 +61,11 @@ impl Call<'_> {
         self.normalize(&mut object)?;
         self.validate(&object, None)?;
         self.approve(Operation::Create, &object, None).await?;
-        let created =
+        let mut created =
             self.commit(None, object, managers.encode()?, false).await?.ok_or_else(|| self.name_is_taken())?;
+        if self.strategy.defaults_on_read() {
+            created = self.registry.present_one(&self.kind, created).await?;
+        }
         Ok(Written { created: true, ..self.written(created) })
     }
 

@@ -111,6 +111,24 @@ fn a_changed_schema_defaults_on_reading_and_spares_unchanged_values() {
     assert_refused(cluster.call("PATCH", &widget, &json!({"size": 3})), 422, "failed rule");
 }
 
+#[test]
+fn a_creation_answers_with_whole_numbers_the_last_date_and_a_default_status() {
+    let cluster = Cluster::control_plane();
+    let mut version = open_version("v1");
+    version.set("subresources", json!({"status": {}}));
+    let properties = json!({
+        "ports": {"type": "array", "items": {"type": "integer"}},
+        "until": {"type": "string", "format": "date-time"},
+        "status": {"type": "object", "properties": {"seen": {"type": "integer"}}, "default": {"seen": -1}},
+    });
+    version["schema"]["openAPIV3Schema"].set("properties", properties);
+    establish(&cluster, definition("widgets", json!([version])));
+    let widget =
+        json!({"metadata": {"name": "a"}, "ports": [80.0], "free": [{"n": 1.0}], "until": "9999-12-31T23:59:59Z"});
+    let made = cluster.ok("POST", WIDGETS, &widget);
+    assert_eq!(json!([made["ports"], made["free"], made["status"]]), json!([[80], [{"n": 1}], {"seen": -1}]));
+}
+
 /// v1 has `size` where v2 has `count`.
 fn rename(_: &Parts, review: &Value) -> Value {
     let mut request = review["request"].clone();

@@ -52,7 +52,9 @@ pub fn accepts(format: &str, text: &str) -> Option<bool> {
 
 pub fn timestamp(text: &str) -> Option<Timestamp> {
     let is_rfc_3339 = matches!(text.as_bytes().get(10..17), Some([b'T' | b't', _, _, b':', _, _, b':']));
-    text.parse().ok().filter(|_| is_rfc_3339)
+    // The last day of 9999, which commonly stands for never, is beyond a `Timestamp`.
+    let never = || format!("1999-{}", text.strip_prefix("9999-")?).parse::<Timestamp>().ok().map(|_| Timestamp::MAX);
+    text.parse().ok().or_else(never).filter(|_| is_rfc_3339)
 }
 
 /// Such as `1h30m`, `-1.5s` or `3 days`.

@@ -29,7 +29,9 @@ impl Schema {
                     (_, Some(schema)) if value.is_null() => return schema.nullable || schema.default.is_some(),
                     (_, Some(schema)) => schema.prune_at(value, path, false, unknown),
                     // Validation refuses the fields of a closed object.
-                    (_, None) if is_open || self.checks.as_ref().is_some_and(|checks| checks.is_closed) => {}
+                    (_, None) if is_open || self.checks.as_ref().is_some_and(|checks| checks.is_closed) => {
+                        drop_zero_fractions(value)
+                    }
                     (_, None) => {
                         if unknown.len() < MAX_REPORTED {
                             unknown.push(format!("{path:?}{}", self.suggestion(name).unwrap_or_default()));
@@ -41,19 +43,17 @@ impl Schema {
             }),
             Value::Array(items) => {
                 let anything = Self::default();
-                for (index, item) in items.iter_mut().enumerate().filter(|(_, it)| it.is_object() || it.is_array()) {
+                for (index, item) in items.iter_mut().enumerate() {
+                    if !item.is_object() && !item.is_array() {
+                        drop_zero_fractions(item);
+                        continue;
+                    }
                     path.truncate(length);
                     path.push_str(&format!("[{index}]"));
                     self.items.as_deref().unwrap_or(&anything).prune_at(item, path, is_open, unknown);
                 }
             }
-            // Go reads 2.0 as 2.
-            Value::Number(number) if number.is_f64() => {
-                if let Some(whole) = number.as_f64().filter(|it| it.fract() == 0.0 && it.abs() < 9e15) {
-                    *number = (whole as i64).into();
-                }
-            }
-            _ => {}
+            scalar => drop_zero_fractions(scalar),
         }
         path.truncate(length);
     }
@@ -97,6 +97,20 @@ impl Schema {
             }
             _ => {}
         }
+    }
+}
+
+/// Go reads 2.0 as 2.
+fn drop_zero_fractions(value: &mut Value) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(drop_zero_fractions),
+        Value::Array(items) => items.iter_mut().for_each(drop_zero_fractions),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|it| it.fract() == 0.0 && it.abs() < 9e15) {
+                *number = (whole as i64).into();
+            }
+        }
+        _ => {}
     }
 }
 
