@@ -35,7 +35,7 @@ pub async fn read(
         inode,
         later,
         record: Vec::new(),
-        is_mid_line: false,
+        lines: Default::default(),
         bytes_left: request.limit_bytes.unwrap_or(usize::MAX),
         exit: request.follow.then(|| exit.boxed()),
         request,
@@ -49,6 +49,7 @@ fn buffered(file: std::fs::File) -> BufReader<File> {
 
 pub struct Record<'a> {
     time: &'a str,
+    is_error: bool,
     pub ends_line: bool,
     text: &'a [u8],
 }
@@ -56,9 +57,17 @@ pub struct Record<'a> {
 impl<'a> Record<'a> {
     pub fn parse(record: &'a [u8]) -> Option<Self> {
         let mut parts = record.splitn(4, |byte| *byte == b' ');
-        let (time, ends_line, text) = (str::from_utf8(parts.next()?).ok()?, parts.nth(1)? == b"F", parts.next()?);
-        Some(Self { time, ends_line, text: if ends_line { text } else { text.strip_suffix(b"\n")? } })
+        let (time, is_error) = (str::from_utf8(parts.next()?).ok()?, parts.next()? == b"stderr");
+        let (ends_line, text) = (parts.next()? == b"F", parts.next()?);
+        Some(Self { time, is_error, ends_line, text: if ends_line { text } else { text.strip_suffix(b"\n")? } })
     }
+}
+
+/// The line that a stream is in. It is held back until it ends, or the other stream's lines would land inside it.
+#[derive(Default)]
+struct Line {
+    held: Vec<u8>,
+    is_begun: bool,
 }
 
 struct Reader {
@@ -69,7 +78,8 @@ struct Reader {
     later: VecDeque<Part>,
     /// What has been read of the next record.
     record: Vec<u8>,
-    is_mid_line: bool,
+    /// Of standard output and standard error.
+    lines: [Line; 2],
     bytes_left: usize,
     /// `None` once nothing more will be written, or when not following.
     exit: Option<BoxFuture<'static, ()>>,
@@ -86,6 +96,9 @@ impl Reader {
                     self.exit = None;
                 }
             } else {
+                if self.exit.is_none() {
+                    self.lines.iter_mut().for_each(|line| chunk.append(&mut line.held));
+                }
                 break;
             }
         }
@@ -119,12 +132,16 @@ impl Reader {
     fn render(&mut self, chunk: &mut Vec<u8>) {
         let is_recent =
             |time: &str| self.request.since.is_none_or(|since| time.parse::<Time>().is_ok_and(|time| time >= since));
-        if let Some(Record { time, ends_line, text }) = Record::parse(&self.record).filter(|it| is_recent(it.time)) {
-            if self.request.timestamps && !self.is_mid_line {
-                chunk.extend(time.bytes().chain([b' ']));
+        if let Some(record) = Record::parse(&self.record).filter(|it| is_recent(it.time)) {
+            let line = &mut self.lines[usize::from(record.is_error)];
+            if self.request.timestamps && !line.is_begun {
+                line.held.extend(record.time.bytes().chain([b' ']));
             }
-            chunk.extend(text);
-            self.is_mid_line = !ends_line;
+            line.held.extend(record.text);
+            line.is_begun = !record.ends_line;
+            if record.ends_line || line.held.len() >= CHUNK_BYTES {
+                chunk.append(&mut line.held);
+            }
         }
         self.record.clear();
     }
