@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::time::Duration;
 
 use berth_api::session::{Input, Inputs, Output, Outputs};
 use bytes::Bytes;
@@ -17,6 +18,8 @@ use super::wire::Ends;
 use crate::Exec;
 
 const CHUNK_BYTES: usize = 32 << 10;
+/// For a helper such as `tee` to pass on the command's last output. It is less than a probe's shortest timeout.
+const LINGER: Duration = Duration::from_millis(500);
 const END_OF_TYPING: &[u8] = b"\x04";
 
 /// Runs a session until it gives its last output, or until nobody listens.
@@ -48,7 +51,7 @@ pub async fn exec(folder: &RunFolder, exec: Exec, inputs: Inputs) -> Result<Outp
     };
     Ok(spawn(move |sender| async move {
         let ending = ending.shared();
-        let copy = |end, label| copy(end, label, &sender, ending.clone().map(drop));
+        let copy = |end, label| copy(end, label, &sender, ending.clone().then(|_| tokio::time::sleep(LINGER)));
         let outputs = future::join3(copy(Some(stdout), Output::Stdout), copy(stderr, Output::Stderr), ending.clone());
         let mut keyboard = Keyboard::new(stdin, exec.stdin, inputs);
         let typing = async move {
@@ -71,7 +74,7 @@ pub fn register(end: OwnedFd, interest: Interest) -> Option<AsyncFd<OwnedFd>> {
     unsafe { AsyncFd::register_with_interest(end, interest) }.ok()
 }
 
-/// After the exit it takes only what is there, since a process left in the background may hold the stream for ever.
+/// After `exit` it takes only what is there, since a process left in the background may hold the stream for ever.
 async fn copy(
     end: Option<OwnedFd>,
     label: fn(Bytes) -> Output,
