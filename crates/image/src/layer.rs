@@ -44,7 +44,8 @@ pub fn unpack(file: &Path, expected: &str, layers: &Path, scratch: &Path) -> Res
 }
 
 fn extract(content: impl Read, root: &Path) -> io::Result<()> {
-    let mut archive = tar::Archive::new(content);
+    // umoci pads neither its last file nor the archive. A layer that was cut short fails by its digest.
+    let mut archive = tar::Archive::new(content.chain(io::repeat(0).take(1023)));
     archive.set_preserve_permissions(true);
     // Only root runs containers. A server without it still pulls releases.
     archive.set_preserve_ownerships(rustix::process::geteuid().is_root());

@@ -52,3 +52,16 @@ fn a_database_finds_its_files_as_its_layers_meant_them() {
     let misnamed = cluster.create(PODS, pod("misnamed", spec(json!({"image": "example.test/DB:1"}), json!({}))));
     cluster.wait(&misnamed, "says why", |pod| main_container(pod)["state"]["waiting"]["reason"] == "InvalidImageName");
 }
+
+#[test]
+fn an_unpadded_layer_and_a_cleared_entrypoint_run() {
+    let Some((shell, cluster)) = shell_layer().zip(Cluster::with_node()) else { return };
+    let (padded, defaults) = (tar(&[("word", b"ahoy")]), json!({"Entrypoint": [""], "Cmd": ["cat", "/word"]}));
+    let archive = oci_archive("example.test/odd:1", &[&shell, &padded[..512 + 4]], &defaults);
+    let imported = import(&cluster, &archive).output().unwrap();
+    assert!(imported.status.success(), "{imported:?}");
+    let once = json!({"restartPolicy": "Never"});
+    let path = cluster.create(PODS, pod("odd", spec(json!({"image": "example.test/odd:1"}), once)));
+    cluster.wait(&path, "has succeeded", |pod| pod["status"]["phase"] == "Succeeded");
+    assert_eq!(cluster.get(&format!("{path}/log")), "ahoy");
+}

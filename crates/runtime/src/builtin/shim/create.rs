@@ -136,10 +136,12 @@ fn reported(mut reports: &UnixStream) -> Option<Fault> {
 /// A command replaces both the image's entrypoint and its arguments.
 fn command(Plan { launch, image, .. }: &Plan) -> Vec<String> {
     let of_image = |words: &Option<Vec<String>>| words.clone().unwrap_or_default();
+    // `ENTRYPOINT [""]` is how a Dockerfile drops that of its base image.
+    let entrypoint = Some(of_image(&image.defaults.entrypoint)).filter(|words| *words != [""]).unwrap_or_default();
     match (launch.command.is_empty(), launch.args.is_empty()) {
         (false, _) => [launch.command.clone(), launch.args.clone()].concat(),
-        (true, false) => [of_image(&image.defaults.entrypoint), launch.args.clone()].concat(),
-        (true, true) => [of_image(&image.defaults.entrypoint), of_image(&image.defaults.cmd)].concat(),
+        (true, false) => [entrypoint, launch.args.clone()].concat(),
+        (true, true) => [entrypoint, of_image(&image.defaults.cmd)].concat(),
     }
 }
 
