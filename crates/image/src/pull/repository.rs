@@ -166,6 +166,10 @@ impl<'a> Repository<'a> {
             _ if speaks_no_tls(error) => {
                 format!("{host} does not speak TLS; set plainHttp for it in the node's {file}")
             }
+            Some(why) if why.to_string().contains("CaUsedAsEndEntity") => format!(
+                "{host} serves an authority's own certificate; give it one with basicConstraints=CA:FALSE, and set ca \
+                for it in the node's {file}"
+            ),
             Some(why) => {
                 format!("the certificate of {host} is not trusted ({why}); set ca for it in the node's {file}")
             }

@@ -1,7 +1,10 @@
 //! The steps of opening an HTTP connection to another server.
 
 use std::error::Error;
+use std::io::{self, ErrorKind};
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use hyper::body::Body;
@@ -9,7 +12,7 @@ use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
@@ -49,7 +52,24 @@ pub async fn speak_http<B>(
 where
     B: Body<Data: Send, Error: Into<Failure>> + Send + 'static,
 {
-    let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+    let (reader, writer) = tokio::io::split(stream);
+    let (sender, connection) = http1::handshake(TokioIo::new(tokio::io::join(AnyEnd(reader), writer))).await?;
     tokio::spawn(connection.with_upgrades());
     Ok(sender)
+}
+
+/// Many servers close without TLS's `close_notify`. HTTP still notices a body that is shorter than it was said to be.
+struct AnyEnd<R>(R);
+
+impl<R: AsyncRead + Unpin> AsyncRead for AnyEnd<R> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        match Pin::new(&mut self.0).poll_read(context, buffer) {
+            Poll::Ready(Err(error)) if error.kind() == ErrorKind::UnexpectedEof => Poll::Ready(Ok(())),
+            outcome => outcome,
+        }
+    }
 }
