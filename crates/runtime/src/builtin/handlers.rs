@@ -1,6 +1,5 @@
 //! Whether a process is ready for its stop signal.
 
-use nix::sys::signal::Signal;
 use rustix::process::Pid;
 
 /// The kernel drops a signal to a process 1 that has no handler for it yet. So for this long after the start, the stop
@@ -8,8 +7,8 @@ use rustix::process::Pid;
 pub const PATIENCE_MILLIS: i64 = 2000;
 
 /// Whether the process catches the signal, or blocks it in order to wait for it.
-pub fn listens_for(pid: Pid, signal: Signal) -> bool {
+pub fn listens_for(pid: Pid, signal: i32) -> bool {
     let status = std::fs::read_to_string(format!("/proc/{}/status", pid.as_raw_pid())).unwrap_or_default();
     let masks = status.lines().filter_map(|line| line.strip_prefix("SigCgt:").or(line.strip_prefix("SigBlk:")));
-    masks.filter_map(|mask| u64::from_str_radix(mask.trim(), 16).ok()).any(|mask| mask >> (signal as i32 - 1) & 1 == 1)
+    masks.filter_map(|mask| u64::from_str_radix(mask.trim(), 16).ok()).any(|mask| mask >> (signal - 1) & 1 == 1)
 }

@@ -134,7 +134,7 @@ impl Cri {
     pub(super) async fn ask_to_stop(&self, run: &RunFolder, id: String) {
         if let (Some(pid), Some((started, _))) = (self.process_of(&id).await, self.look(run).await) {
             let patient_until = started.at.plus_millis(handlers::PATIENCE_MILLIS);
-            while self.clock.now() < patient_until && !handlers::listens_for(pid, Signal::SIGTERM) {
+            while self.clock.now() < patient_until && !handlers::listens_for(pid, Signal::SIGTERM as i32) {
                 tokio::time::sleep(FIRST_PAUSE).await;
             }
         }

@@ -7,7 +7,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 
 use berth_api::{Clock, Time};
 use berth_lifecycle::{Exit, Fault, Processes, Terminal};
-use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, WaitOptions, wait};
@@ -51,7 +51,7 @@ pub struct Supervisor {
     terminal: Terminal,
     log: Log,
     stop: Stop,
-    stop_signal: Signal,
+    stop_signal: i32,
     patient_until: Time,
     clock: Clock,
 }
@@ -73,7 +73,13 @@ impl Supervisor {
             terminal: plan.launch.terminal,
             log,
             stop: Stop::Unasked,
-            stop_signal: stop_signal(plan),
+            stop_signal: plan
+                .image
+                .defaults
+                .stop_signal
+                .as_deref()
+                .and_then(signal_number)
+                .unwrap_or(Signal::SIGTERM as i32),
             patient_until: clock.now().plus_millis(if is_first { handlers::PATIENCE_MILLIS } else { 0 }),
             clock: clock.clone(),
         })
@@ -144,7 +150,7 @@ impl Supervisor {
 
     fn obey(&mut self, order: u8, agent: &mut Agent) {
         match order {
-            KILL => self.send(Signal::SIGKILL),
+            KILL => self.send(Signal::SIGKILL as i32),
             STOP if self.stop == Stop::Unasked => self.stop = Stop::Asked,
             NAMESPACE => {
                 let namespace = File::open(format!("/proc/{}/ns/pid", self.pid.as_raw_pid())).ok();
@@ -168,8 +174,10 @@ impl Supervisor {
         }
     }
 
-    fn send(&self, signal: Signal) {
-        kill(nix::unistd::Pid::from_raw(self.pid.as_raw_pid()), signal).ok();
+    #[expect(unsafe_code, reason = "no safe wrapper takes a real-time signal")]
+    fn send(&self, signal: i32) {
+        // SAFETY: the call takes two numbers, and touches no memory.
+        unsafe { nix::libc::kill(self.pid.as_raw_pid(), signal) };
     }
 }
 
@@ -178,8 +186,26 @@ fn greet(mut socket: UnixStream) -> io::Result<Agent> {
     socket.set_nonblocking(true).map(|()| Agent { socket, is_attached: false })
 }
 
-fn stop_signal(plan: &Plan) -> Signal {
-    let name = plan.image.defaults.stop_signal.as_deref().unwrap_or_default();
-    let by_name = format!("SIG{}", name.trim_start_matches("SIG")).parse().ok();
-    by_name.or_else(|| Signal::try_from(name.parse::<i32>().ok()?).ok()).unwrap_or(Signal::SIGTERM)
+/// Real-time signals are numbered as in glibc. Images that run systemd stop by one.
+fn signal_number(name: &str) -> Option<i32> {
+    let name = name.to_ascii_uppercase();
+    let name = name.trim_start_matches("SIG");
+    let from = |word: &str, base: i32| match name.strip_prefix(word)? {
+        "" => Some(base),
+        offset => base.checked_add(offset.parse().ok()?),
+    };
+    let named = format!("SIG{name}").parse::<Signal>().ok().map(|signal| signal as i32);
+    named.or(from("RTMIN", 34)).or(from("RTMAX", 64)).or(name.parse().ok()).filter(|number| (1..=64).contains(number))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_stop_signal_has_many_spellings() {
+        let names = ["SIGQUIT", "int", "9", "SIGRTMIN+3", "37", "RTMAX-1", "65", ""];
+        assert_eq!(
+            names.map(super::signal_number),
+            [Some(3), Some(2), Some(9), Some(37), Some(37), Some(63), None, None]
+        );
+    }
 }
