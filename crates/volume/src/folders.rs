@@ -31,5 +31,7 @@ pub fn ensure_on_disk(path: &Path, group: Option<u32>) -> Result<(), String> {
 }
 
 pub fn ensure_in_memory(path: &Path, bytes: i64, group: Option<u32>) -> Result<(), String> {
-    mounting::ensure_tmpfs(path, &format!("size={bytes},mode={:o},gid={}", open_mode(group), group.unwrap_or(0)))
+    // Sticky, as in Kubernetes: Ruby and others refuse a temporary folder that is open to all and is not.
+    let mode = open_mode(group) | 0o1000;
+    mounting::ensure_tmpfs(path, &format!("size={bytes},mode={mode:o},gid={}", group.unwrap_or(0)))
 }

@@ -3,7 +3,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use berth_lifecycle::{Fault, Launch, Mount, Propagation};
 use nix::libc;
@@ -106,7 +106,7 @@ impl Tree {
         let is_folder = |file: &OwnedFd| fstat(file).map(|it| FileType::from_raw_mode(it.st_mode).is_dir());
         let attach = || {
             let wants_folder = is_folder(&self.root)?;
-            let target = create(&Path::new("/").join(&self.target), wants_folder)?;
+            let target = create(&Path::new("/").join(&self.target).components().collect::<PathBuf>(), wants_folder)?;
             if is_folder(&target)? != wants_folder {
                 let [ours, theirs] = if wants_folder { ["folder", "file"] } else { ["file", "folder"] };
                 return Err(io::Error::other(format!("it is a {ours}, and the container has a {theirs} there")));

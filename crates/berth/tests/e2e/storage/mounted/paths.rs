@@ -13,8 +13,8 @@ fn empty_folders_are_open_to_all_and_bounded_in_memory() {
     let plain =
         start(&cluster, "plain", text, volumes.clone(), json!({"securityContext": {"runAsUser": 1000}}), json!({}));
     let grouped = start(&cluster, "grouped", text, volumes, json!({}), json!({"securityContext": {"fsGroup": 7}}));
-    assert_eq!(output_of(&cluster, &plain), ["777 0", "777 0", "tmpfs", "1048576"]);
-    assert_eq!(output_of(&cluster, &grouped), ["2777 7", "2777 7", "tmpfs", "1048576"]);
+    assert_eq!(output_of(&cluster, &plain), ["777 0", "1777 0", "tmpfs", "1048576"]);
+    assert_eq!(output_of(&cluster, &grouped), ["2777 7", "3777 7", "tmpfs", "1048576"]);
     assert_all_goes(&cluster);
 }
 
