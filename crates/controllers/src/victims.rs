@@ -21,7 +21,8 @@ pub fn choose<'a>(view: &View, pods: &[&'a Pod], count: usize) -> Vec<&'a Pod> {
     // Kubernetes looks only at nodes, and counts their pods once for all victims.
     let keeps_even = view.policy == Policy::Berth;
     if keeps_even {
-        for key in first.shape.spread.iter().map(|rule| rule.topology_key.as_str()).chain([ZONE_LABEL]) {
+        let (hard, soft): (Vec<_>, Vec<_>) = first.shape.spread.iter().partition(|rule| rule.is_hard());
+        for key in hard.into_iter().chain(soft).map(|rule| rule.topology_key.as_str()).chain([ZONE_LABEL]) {
             levels.push(Level::new(pods, &[], |pod| label(pod, key)));
         }
         levels.push(Level::new(pods, &cousins, |pod| label(pod, ZONE_LABEL)));
