@@ -77,6 +77,17 @@ impl Drain {
         due.extend(self.unfinished(view).filter(|key| key.namespace == namespace));
     }
 
+    /// Wakes the pods that it covers, and those that it held before it changed or went.
+    fn wake_for_budget(&self, view: &View, budget: &Key, due: &mut Vec<Key>) {
+        let waiting = &self.report().waiting;
+        let selector = view.budget(budget).and_then(|it| it.spec.selector.as_ref());
+        let covered = selector.into_iter().flat_map(|selector| view.pods_matching(&budget.namespace, selector));
+        due.extend(covered.map(|pod| &pod.key).filter(|pod| waiting.contains_key(*pod)).cloned());
+        let held =
+            waiting.iter().filter(|(pod, hold)| hold.names_budget(&budget.name) && pod.namespace == budget.namespace);
+        due.extend(held.map(|(pod, _)| pod.clone()));
+    }
+
     /// The pods that must still go, and the Deployments that surge or may have to.
     fn unfinished<'a>(&'a self, view: &'a View) -> impl Iterator<Item = Key> + 'a {
         let pods = self.report().waiting.keys();
@@ -118,7 +129,7 @@ impl Decider for Drain {
                     self.wake_namespace(view, &key.namespace, due);
                 }
             }
-            BUDGETS => self.wake_namespace(view, &key.namespace, due),
+            BUDGETS => self.wake_for_budget(view, key, due),
             DEPLOYMENTS | REPLICA_SETS if self.options.surge => {
                 due.push(key.clone());
                 self.wake_namespace(view, &key.namespace, due);

@@ -65,6 +65,14 @@ impl Hold {
         matches!(self, Self::Unmanaged | Self::LocalData { .. })
     }
 
+    pub(crate) fn names_budget(&self, name: &SmolStr) -> bool {
+        match self {
+            Self::Budget { budget, .. } => budget == name,
+            Self::OverlappingBudgets { budgets } => budgets.contains(name),
+            _ => false,
+        }
+    }
+
     pub(crate) fn is_final(&self) -> bool {
         self.needs_consent() || matches!(self, Self::ComesBack { .. })
     }

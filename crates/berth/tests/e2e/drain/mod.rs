@@ -171,3 +171,14 @@ fn kubectl_drains_a_node() {
 fn oc_drains_a_node() {
     drains_with("oc", &["adm", "drain"]);
 }
+
+#[test]
+fn a_drain_goes_on_when_the_budget_stops_covering_the_pod() {
+    let (cluster, node) = two_nodes();
+    deploy(&cluster, &node, "web", 1, json!({}));
+    let budget = protect(&cluster, "web", json!({"minAvailable": 1}));
+    let mut drain = Drain::start(&cluster, &node);
+    drain.await_line("waits for disruption budget");
+    cluster.patch(&budget, json!({"spec": {"selector": {"matchLabels": {"app": "other"}}}}));
+    drain.ends_with(0);
+}
