@@ -122,6 +122,9 @@ fn is_lasting(status: &Status) -> bool {
 
 /// Gives up the ownership of `spec.replicas` that surging took, which would make the owner's next apply conflict.
 fn disown(deployment: &Object) -> Option<Write> {
+    if undo_surge(deployment).is_some() {
+        return None;
+    }
     let entries = deployment.value()["metadata"].unset("managedFields");
     let kept: Vec<_> = entries.items().iter().filter(|entry| entry["manager"] != FIELD_MANAGER).collect();
     // An empty list would be taken for no change.
@@ -129,24 +132,31 @@ fn disown(deployment: &Object) -> Option<Write> {
     (kept.len() < entries.items().len()).then(|| Write::amend(deployment, json!({"metadata": {"managedFields": list}})))
 }
 
-/// Reads each Deployment afresh, since the watches may be behind.
-async fn put_back(remote: &Remote, deployments: &[Key]) -> Result<()> {
-    let undo = async |key: &Key| {
-        for step in [undo_surge, disown] {
-            if let Some(write) = remote.get(key).await?.and_then(|deployment| step(&deployment)) {
-                remote.write(write).await?;
-            }
+/// Reads the Deployment afresh for each attempt, since the watches may be behind.
+async fn rewrite(remote: &Remote, key: &Key, step: fn(&Object) -> Option<Write>) -> Result<(), Status> {
+    let once = async || -> Result<(), Status> {
+        if let Some(write) = remote.get(key).await?.and_then(|deployment| step(&deployment)) {
+            remote.write(write).await?;
         }
         Ok(())
     };
+    let mut outcome = once().await;
+    for attempt in 1..UNDO_ATTEMPTS {
+        if outcome.as_ref().is_err_and(|status| !is_lasting(status)) {
+            tokio::time::sleep(UNDO_PAUSE * attempt).await;
+            outcome = once().await;
+        }
+    }
+    outcome
+}
+
+async fn put_back(remote: &Remote, deployments: &[Key]) -> Result<()> {
     let mut all_restored = true;
     for key in deployments {
-        let mut outcome = undo(key).await;
-        for attempt in 1..UNDO_ATTEMPTS {
-            if outcome.as_ref().is_err_and(|status| !is_lasting(status)) {
-                tokio::time::sleep(UNDO_PAUSE * attempt).await;
-                outcome = undo(key).await;
-            }
+        // A surge is undone only once: one that is there again is another drain's.
+        let mut outcome = rewrite(remote, key, undo_surge).await;
+        if outcome.is_ok() {
+            outcome = rewrite(remote, key, disown).await;
         }
         if let Err(status) = outcome {
             note(format_args!("Cannot scale Deployment {}/{} back: {status}", key.namespace, key.name));

@@ -81,3 +81,14 @@ fn a_size_that_someone_else_sets_meanwhile_is_kept() {
     drain.ends_with(0);
     assert_size(&cluster, &path, 5);
 }
+
+#[test]
+fn a_drain_that_ends_leaves_the_surge_to_another_that_still_needs_it() {
+    let (cluster, node, path) = cornered();
+    let (first, second) = (stuck_surge(&cluster, &node), stuck_surge(&cluster, &node));
+    for drain in [first, second] {
+        kill_process(Pid::from_child(&drain.child), Signal::TERM).unwrap();
+        drain.ends_with(128 + Signal::TERM.as_raw());
+    }
+    assert_size(&cluster, &path, 1);
+}
