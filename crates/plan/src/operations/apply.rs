@@ -83,6 +83,11 @@ fn is_hidden(stage: &Stage, key: &Key) -> bool {
 }
 
 fn apply(stage: &mut Stage, key: &Key, mut object: Value) -> Result<&'static str, String> {
+    // kubectl sends the version that a saved file carries, and the server refuses one that is out of date.
+    let saved_at = object["metadata"]["resourceVersion"].text();
+    if !saved_at.is_empty() && stage.base.snapshot.get(key).is_some_and(|it| it.revision.to_string() != saved_at) {
+        return Err("it has changed since this file was saved; remove metadata.resourceVersion".into());
+    }
     // Files saved from a cluster carry these.
     for field in ["resourceVersion", "uid", "managedFields", "creationTimestamp", "generation"] {
         object["metadata"].unset(field);

@@ -99,3 +99,14 @@ fn a_pod_does_not_start_without_its_config_map() {
     assert_eq!((forecast.verdict, reasons(&forecast)), (Verdict::Depends, vec!["Missing"]), "{forecast}");
     assert!(cluster.plan(&applying([web, map("site")])).is_clear());
 }
+
+#[test]
+fn a_saved_file_is_refused_once_its_object_has_changed() {
+    let mut web = deployment("web", 1, small());
+    let cluster = Cluster::of(&["a1"]).with([web.clone()]);
+    let revision = cluster.0.all(berth_api::resource::DEPLOYMENTS)[0].revision;
+    web["metadata"]["resourceVersion"] = revision.to_string().into();
+    assert!(cluster.plan(&applying([web.clone()])).is_clear());
+    web["metadata"]["resourceVersion"] = (revision - 1).to_string().into();
+    assert_eq!(reasons(&cluster.plan(&applying([web]))), ["Refused"]);
+}
