@@ -65,10 +65,12 @@ impl Manifests {
                 may_unblock || (*removed && applied.contains(&object.key))
             };
             let cluster_changed = async { while changes.recv().await.is_some_and(|change| !matters(&change)) {} };
+            // A folder that is not there cannot be watched.
+            let is_unsettled = is_waiting || self.editions.values().any(Result::is_err);
             retry = tokio::select! {
                 () = self.folder.changed() => FIRST_RETRY,
                 () = cluster_changed => retry,
-                () = tokio::time::sleep(if is_waiting { retry } else { LONGEST_PAUSE }) => LONGEST_PAUSE.min(retry * 2),
+                () = tokio::time::sleep(if is_unsettled { retry } else { LONGEST_PAUSE }) => LONGEST_PAUSE.min(retry * 2),
             };
             while changes.try_recv().is_ok() {}
             self.pass().await;
