@@ -15,6 +15,8 @@ use crate::builtin::{MASKED_PATHS, READ_ONLY_PATHS};
 const CGROUPS: &str = "/sys/fs/cgroup";
 /// Those of v1 that programs consult to size themselves.
 const CONTROLLERS: [&str; 5] = ["cpu", "cpuacct", "cpuset", "memory", "pids"];
+/// Those that a container runtime inside a privileged container needs too.
+const MORE_CONTROLLERS: &str = "blkio devices freezer hugetlb net_cls net_prio perf_event";
 /// The container has its own of these.
 const OWN_DEVICES: [&str; 5] = ["console", "mqueue", "ptmx", "pts", "shm"];
 
@@ -69,7 +71,8 @@ fn kernel_mounts(cgroup: &Cgroup, is_privileged: bool) -> Value {
     let mount =
         |(at, kind, options)| json!({"destination": at, "type": kind, "source": kind, "options": words(options)});
     // libcontainer cannot mount v1's hierarchies for a process that joins a PID namespace.
-    let controllers = CONTROLLERS.into_iter().filter(|name| Path::new(CGROUPS).join(name).join("tasks").exists());
+    let controllers = CONTROLLERS.into_iter().chain(words(if is_privileged { MORE_CONTROLLERS } else { "" }));
+    let controllers = controllers.filter(|name| Path::new(CGROUPS).join(name).join("tasks").exists());
     let bind = |name| {
         let (at, options) = (format!("{CGROUPS}/{name}"), [&["bind"], &words(system)[..]].concat());
         json!({"destination": at, "type": "bind", "source": cgroup.folder(name), "options": options})

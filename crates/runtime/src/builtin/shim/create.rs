@@ -183,10 +183,11 @@ fn mount_rootfs(folder: &Path, plan: &Plan) -> io::Result<()> {
     // Short relative names keep the options within a page, whatever the data folder is called.
     let lower: Vec<_> = (0..plan.layers.len()).map(|index| format!("lower/{index}")).collect();
     plan.layers.iter().zip(&lower).try_for_each(|(layer, link)| std::os::unix::fs::symlink(layer, link))?;
+    let flags = if plan.launch.security.privileged { MountFlags::empty() } else { MountFlags::NODEV };
     let attempt = |extra: &str| {
         let options =
             std::ffi::CString::new(format!("lowerdir={},upperdir=upper,workdir=work{extra}", lower.join(":")));
-        mount("overlay", ROOTFS, "overlay", MountFlags::NODEV, options.map_err(|_| Errno::INVAL)?.as_c_str())
+        mount("overlay", ROOTFS, "overlay", flags, options.map_err(|_| Errno::INVAL)?.as_c_str())
     };
     // Without `volatile` (Linux 5.10), unmounting syncs the whole disk, for files that are never read again.
     attempt(",volatile").or_else(|_| attempt("")).map_err(|error| match error {
