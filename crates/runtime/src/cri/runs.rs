@@ -15,7 +15,7 @@ use super::config::{Ingredients, run_selector};
 use super::folder::{LAST_WORDS, LOG, Record, RunFolder};
 use super::messages::*;
 use crate::builtin::session::register;
-use crate::builtin::{MAX_LOG_BYTES, disk, handlers, rotated};
+use crate::builtin::{MAX_LOG_BYTES, disk, rotated, stop_signal};
 use crate::faults::node_fault;
 use crate::folders::remove_tree;
 
@@ -133,8 +133,8 @@ impl Cri {
     /// The runtime sends the signal and then waits, so this returns only with the exit.
     pub(super) async fn ask_to_stop(&self, run: &RunFolder, id: String) {
         if let (Some(pid), Some((started, _))) = (self.process_of(&id).await, self.look(run).await) {
-            let patient_until = started.at.plus_millis(handlers::PATIENCE_MILLIS);
-            while self.clock.now() < patient_until && !handlers::listens_for(pid, Signal::SIGTERM as i32) {
+            let patient_until = started.at.plus_millis(stop_signal::PATIENCE_MILLIS);
+            while self.clock.now() < patient_until && !stop_signal::listens_for(pid, Signal::SIGTERM as i32) {
                 tokio::time::sleep(FIRST_PAUSE).await;
             }
         }

@@ -22,7 +22,7 @@ fn a_container_ends_whole_when_one_of_its_processes_is_killed_for_memory() {
 #[ignore = "needs cgroup v2"]
 fn exec_follows_a_container_into_cgroups_of_its_own() {
     let (Some(()), Some(cluster)) = (require("kubectl"), Cluster::with_shell()) else { return };
-    let nest = "cd /sys/fs/cgroup; mkdir inner; echo $$ >inner/cgroup.procs; echo +memory >cgroup.subtree_control";
+    let nest = "cd /sys/fs/cgroup; mkdir inner; echo 0 >inner/cgroup.procs; echo +memory >cgroup.subtree_control";
     let privileged = json!({"securityContext": {"privileged": true}});
     let (path, _) =
         cluster.run_pod("nest", script(&format!("{nest} && echo nested; {UNTIL_TERM}"), privileged, json!({})));

@@ -130,7 +130,8 @@ fn logs_are_filtered_and_followed_across_rotation() {
 #[test]
 fn a_line_stays_whole_when_the_other_stream_interrupts_it() {
     let Some(cluster) = require("kubectl").and_then(|()| Cluster::with_shell()) else { return };
-    let text = "await() { until [ -e $1 ]; do sleep 0.1; done; }; printf abc; await /a; echo err >&2; await /b; echo def; sleep 999";
+    let text = "await() { until [ -e $1 ]; do sleep 0.1; done; }; \
+                printf abc; await /a; echo err >&2; await /b; echo def; sleep 999";
     let (path, _) = cluster.run_pod("talker", script(text, json!({}), json!({})));
     let await_text = |words: &str| cluster.wait(&format!("{path}/log"), words, |log| log.text().contains(words));
     await_text("abc");

@@ -17,7 +17,7 @@ use super::log::{Log, Stream};
 use super::{exit_code, fork};
 use crate::builtin::cgroup::Cgroup;
 use crate::builtin::run_folder::{EXEC, GREETING, KILL, NAMESPACE, Plan, RunFolder, STOP, TYPE, WATCH};
-use crate::builtin::{handlers, wire};
+use crate::builtin::{stop_signal, wire};
 
 const HANDLER_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 5_000_000 };
 
@@ -73,14 +73,8 @@ impl Supervisor {
             terminal: plan.launch.terminal,
             log,
             stop: Stop::Unasked,
-            stop_signal: plan
-                .image
-                .defaults
-                .stop_signal
-                .as_deref()
-                .and_then(signal_number)
-                .unwrap_or(Signal::SIGTERM as i32),
-            patient_until: clock.now().plus_millis(if is_first { handlers::PATIENCE_MILLIS } else { 0 }),
+            stop_signal: stop_signal::number(plan.image.defaults.stop_signal.as_deref().unwrap_or_default()),
+            patient_until: clock.now().plus_millis(if is_first { stop_signal::PATIENCE_MILLIS } else { 0 }),
             clock: clock.clone(),
         })
     }
@@ -167,7 +161,7 @@ impl Supervisor {
     }
 
     fn stop_if_due(&mut self) {
-        let is_due = || self.clock.now() >= self.patient_until || handlers::listens_for(self.pid, self.stop_signal);
+        let is_due = || self.clock.now() >= self.patient_until || stop_signal::listens_for(self.pid, self.stop_signal);
         if self.stop == Stop::Asked && is_due() {
             self.send(self.stop_signal);
             self.stop = Stop::Sent;
@@ -184,28 +178,4 @@ impl Supervisor {
 fn greet(mut socket: UnixStream) -> io::Result<Agent> {
     socket.write_all(&[GREETING])?;
     socket.set_nonblocking(true).map(|()| Agent { socket, is_attached: false })
-}
-
-/// Real-time signals are numbered as in glibc. Images that run systemd stop by one.
-fn signal_number(name: &str) -> Option<i32> {
-    let name = name.to_ascii_uppercase();
-    let name = name.trim_start_matches("SIG");
-    let from = |word: &str, base: i32| match name.strip_prefix(word)? {
-        "" => Some(base),
-        offset => base.checked_add(offset.parse().ok()?),
-    };
-    let named = format!("SIG{name}").parse::<Signal>().ok().map(|signal| signal as i32);
-    named.or(from("RTMIN", 34)).or(from("RTMAX", 64)).or(name.parse().ok()).filter(|number| (1..=64).contains(number))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_stop_signal_has_many_spellings() {
-        let names = ["SIGQUIT", "int", "9", "SIGRTMIN+3", "37", "RTMAX-1", "65", ""];
-        assert_eq!(
-            names.map(super::signal_number),
-            [Some(3), Some(2), Some(9), Some(37), Some(37), Some(63), None, None]
-        );
-    }
 }
