@@ -10,6 +10,8 @@ use crate::object::Pool;
 
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+/// Tells the revisions of a Deployment apart, and ends the names of their ReplicaSets.
+pub const HASH_LABEL: &str = "pod-template-hash";
 
 /// Sorted and shared: far smaller than a map, and cheap to clone.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

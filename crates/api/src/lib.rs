@@ -34,7 +34,9 @@ pub use condition::{Condition, find_condition};
 pub use json::JsonExt;
 pub use key::{Key, resource};
 pub use kinds::{Custom, Kind, Kinds};
-pub use labels::{HOSTNAME_LABEL, Labels, ZONE_LABEL, check_label_key, check_label_value, check_name, check_subdomain};
+pub use labels::{
+    HASH_LABEL, HOSTNAME_LABEL, Labels, ZONE_LABEL, check_label_key, check_label_value, check_name, check_subdomain,
+};
 pub use naming::{generated_name, hashed_suffix, stable_hash};
 pub use notice::Notice;
 pub use object::{Change, Draft, Meta, Object, ObjectSet, Owner, Revision};

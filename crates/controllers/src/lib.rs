@@ -15,6 +15,7 @@ mod network;
 mod nodes;
 mod pods;
 mod replicas;
+mod room;
 mod scale;
 mod storage;
 mod victims;

@@ -59,7 +59,7 @@ impl Decider for Replicas {
                 let pod = pods::from_template(set, &value["spec"]["template"]);
                 pods::add_step(&mut decision, set, pods::create_named_after(&key.name, set, pod, context));
             }
-            for victim in victims::choose(view, &pods, pods.len().saturating_sub(wanted).min(most)) {
+            for victim in victims::choose(view, set, &pods, pods.len().saturating_sub(wanted).min(most)) {
                 pods::add_step(&mut decision, set, Write::delete(victim));
             }
         }

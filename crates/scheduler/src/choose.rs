@@ -25,6 +25,8 @@ struct Rank {
     preference: Reverse<i64>,
     soft_spread: i64,
     siblings_in_zone: i64,
+    /// Avoiding the pods that are being replaced is not worth zones that stay uneven.
+    passing: (Reverse<i64>, i64),
     siblings_on_node: i64,
     load: i64,
 }
@@ -109,13 +111,15 @@ impl Chooser {
         }
         let mut best: Option<(Rank, SlotId)> = None;
         for (id, screening) in screenings.iter().enumerate().filter(|(_, screening)| screening.passes) {
+            let (passing_preference, passing_crowding) = neighbours.passing(id);
             let rank = Rank {
                 last_resort: screening.last_resort,
                 not_nominated: nominated != Some(id),
                 soft_taints: screening.soft_taints,
-                preference: Reverse(i64::from(screening.preference) + neighbours.preference(id)),
-                soft_spread: neighbours.crowding(id),
+                preference: Reverse(i64::from(screening.preference) + neighbours.preference(id) - passing_preference),
+                soft_spread: neighbours.crowding(id) - passing_crowding,
                 siblings_in_zone: in_zone.at(id).unwrap_or(zoneless),
+                passing: (Reverse(passing_preference), passing_crowding),
                 siblings_on_node: on_node[id],
                 load: fleet.slots[id].load,
             };

@@ -58,6 +58,9 @@ pub struct Neighbours {
     shunned_by: Vec<Tally>,
     wanted_by: Vec<Tally>,
     preferences: Vec<Tally>,
+    /// The parts of `preferences` and `soft_spread` that only keep it from other revisions of its own Deployment.
+    passing_preferences: Vec<Tally>,
+    passing_spread: Vec<Tally>,
 }
 
 impl Neighbours {
@@ -100,6 +103,12 @@ impl Neighbours {
         self.soft_spread.iter().map(|tally| tally.at(slot).unwrap_or(UNLABELLED_PENALTY)).sum()
     }
 
+    /// The parts of `preference` and `crowding` that will be gone when the rollout is over.
+    pub fn passing(&self, slot: SlotId) -> (i64, i64) {
+        let sum = |tallies: &[Tally]| tallies.iter().filter_map(|tally| tally.at(slot)).sum();
+        (sum(&self.passing_preferences), sum(&self.passing_spread))
+    }
+
     fn count_spread(&mut self, fleet: &Fleet, screen: &mut Screen, shape: &Arc<Shape>, related: &Related) {
         for rule in &shape.spread {
             let screenings = screen.screenings(fleet, shape);
@@ -110,18 +119,25 @@ impl Neighbours {
                 let Screening { selected, tolerated, .. } = screenings[slot];
                 rule.includes(selected, tolerated) && topologies.iter().all(|it| it.domain_of_slot[slot].is_some())
             };
-            let mut tally = Tally::new(screen.topology(fleet, &rule.topology_key));
             let selector = rule.label_selector.as_ref().filter(|selector| !selector.0.is_empty());
             let counts = |other: &Shape| {
                 other.namespace == shape.namespace && selector.is_some_and(|s| s.matches(&other.labels))
             };
-            let placed = related.iter().filter(|(other, _)| counts(other)).flat_map(|(_, cohort)| *cohort);
-            placed.filter(|(slot, _)| takes_part(**slot)).for_each(|(slot, count)| tally.add(*slot, count.staying));
+            let mut tally_of = |is_among: &dyn Fn(&Shape) -> bool| {
+                let mut tally = Tally::new(screen.topology(fleet, &rule.topology_key));
+                let placed =
+                    related.iter().filter(|(it, _)| is_among(it) && counts(it)).flat_map(|(_, cohort)| *cohort);
+                placed.filter(|(slot, _)| takes_part(**slot)).for_each(|(slot, count)| tally.add(*slot, count.staying));
+                tally
+            };
+            let tally = tally_of(&|_| true);
             if rule.is_hard() {
                 let most = most_allowed(rule, shape, &tally, (0..fleet.slots.len()).filter(|slot| takes_part(*slot)));
                 self.hard_spread.push((tally, most));
             } else {
                 self.soft_spread.push(tally);
+                self.passing_spread
+                    .extend(is_rolling(shape, related).then(|| tally_of(&|it| shape.is_other_revision(it))));
             }
         }
     }
@@ -140,6 +156,10 @@ impl Neighbours {
         let mut of_term = |(weight, term): (i32, &PodTerm)| tally(term, weight, &|other| matches(fleet, term, other));
         self.shunned = shape.anti_affinity.required.iter().map(|term| of_term((1, term))).collect();
         self.preferences = weighted_terms(shape).map(of_term).collect();
+        for (weight, term) in shape.anti_affinity.preferred.iter().filter(|_| is_rolling(shape, related)) {
+            let counts = |other: &Shape| shape.is_other_revision(other) && matches(fleet, term, other);
+            self.passing_preferences.push(tally(term, -weight, &counts));
+        }
     }
 
     fn count_others_terms(&mut self, fleet: &Fleet, screen: &mut Screen, shape: &Shape, related: &Related) {
@@ -158,8 +178,14 @@ impl Neighbours {
             other.anti_affinity.required.iter().for_each(|term| add(&mut self.shunned_by, 1, term));
             other.affinity.required.iter().for_each(|term| add(&mut self.wanted_by, 1, term));
             weighted_terms(other).for_each(|(weight, term)| add(&mut self.preferences, weight, term));
+            let passing = other.anti_affinity.preferred.iter().filter(|_| shape.is_other_revision(other));
+            passing.for_each(|(weight, term)| add(&mut self.passing_preferences, -weight, term));
         }
     }
+}
+
+fn is_rolling(shape: &Shape, related: &Related) -> bool {
+    related.iter().any(|(other, _)| shape.is_other_revision(other))
 }
 
 fn matches(fleet: &Fleet, term: &PodTerm, pod: &Shape) -> bool {

@@ -79,7 +79,7 @@ fn screening(shape: &Shape, node: &Node) -> Screening {
     Screening {
         passes: rejection(shape, node).is_none(),
         selected: shape.selects(node),
-        tolerated: untolerated(shape, node).is_none(),
+        tolerated: shape.untolerated(node).is_none(),
         last_resort: node.cordoned || tolerations(Effect::NoExecute).flatten().any(|t| t.toleration_seconds.is_some()),
         soft_taints: tolerations(Effect::PreferNoSchedule)
             .filter(Option::is_none)
@@ -96,12 +96,6 @@ pub fn rejection(shape: &Shape, node: &Node) -> Option<Rejection> {
     {
         return Some(Rejection::Cordoned);
     }
-    let taint = untolerated(shape, node).cloned().map(Rejection::Taint);
+    let taint = shape.untolerated(node).cloned().map(Rejection::Taint);
     taint.or_else(|| (!shape.selects(node)).then_some(Rejection::NodeSelector))
-}
-
-fn untolerated<'a>(shape: &Shape, node: &'a Node) -> Option<&'a Taint> {
-    node.taints
-        .iter()
-        .find(|taint| taint.effect != Effect::PreferNoSchedule && taint.tolerated_by(&shape.tolerations).is_none())
 }

@@ -1,7 +1,10 @@
 //! Everything about a pod that bears on where it goes. Replicas share one `Shape`.
 
 use berth_api::resource::PERSISTENT_VOLUME_CLAIMS;
-use berth_api::{Amounts, Key, Labels, Object, Requirement, ResourceSpec, Selector, Toleration, pod_requests};
+use berth_api::{
+    Amounts, Effect, HASH_LABEL, Key, Labels, Object, Requirement, ResourceSpec, Selector, Taint, Toleration,
+    pod_requests,
+};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use smol_str::SmolStr;
@@ -12,6 +15,8 @@ use crate::Node;
 pub struct Shape {
     /// The UID of its controller: for a Deployment's pods, one revision.
     pub workload: Option<SmolStr>,
+    /// What the names of all revisions of its Deployment start with.
+    lineage: Option<SmolStr>,
     pub labels: Labels,
     pub namespace: SmolStr,
     pub scheduler: SmolStr,
@@ -176,6 +181,7 @@ impl Shape {
         };
         Self {
             workload: pod.controller().map(|owner| owner.uid.clone()),
+            lineage: lineage(pod),
             labels: pod.labels.clone(),
             namespace: pod.key.namespace.clone(),
             scheduler: spec.scheduler_name,
@@ -192,6 +198,12 @@ impl Shape {
             spread,
             claims: spec.volumes.into_iter().filter_map(claim_name).collect(),
         }
+    }
+
+    pub fn is_other_revision(&self, other: &Self) -> bool {
+        self.lineage.is_some()
+            && (&self.lineage, &self.namespace) == (&other.lineage, &other.namespace)
+            && self.workload != other.workload
     }
 
     pub fn has_claims(&self) -> bool {
@@ -211,6 +223,16 @@ impl Shape {
         self.node_selector.matches(&node.labels)
             && self.required_nodes.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(node)))
     }
+
+    /// A taint that keeps it off `node`.
+    pub fn untolerated<'a>(&self, node: &'a Node) -> Option<&'a Taint> {
+        let mut hard = node.taints.iter().filter(|taint| taint.effect != Effect::PreferNoSchedule);
+        hard.find(|taint| taint.tolerated_by(&self.tolerations).is_none())
+    }
+}
+
+fn lineage(pod: &Object) -> Option<SmolStr> {
+    pod.controller()?.name.strip_suffix(pod.labels.get(HASH_LABEL)?.as_str()).map(SmolStr::from)
 }
 
 /// Adds the pod's own values of `keys` to a selector.

@@ -2,6 +2,7 @@
 
 mod preemption;
 mod random;
+mod rollouts;
 mod upstream;
 
 use berth_api::{HOSTNAME_LABEL, JsonExt, ZONE_LABEL, find_condition};
@@ -118,8 +119,9 @@ fn a_pod_is_tried_again_when_a_namespace_gains_the_label_that_it_asks_for() {
 fn scaling_down_keeps_a_hard_spread_rule_that_is_listed_after_a_soft_one() {
     let cluster = cluster_of(&["a1", "a2", "a3", "a4", "b1"]);
     let selector = json!({"matchLabels": {"app": "web"}});
-    let rule = |key: &str, when: &str| json!({"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": when, "labelSelector": selector});
-    let rules = json!({"topologySpreadConstraints": [rule(HOSTNAME_LABEL, "ScheduleAnyway"), rule(ZONE_LABEL, "DoNotSchedule")]});
+    let rule = |key, or| json!({"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": or, "labelSelector": selector});
+    let rules = [rule(HOSTNAME_LABEL, "ScheduleAnyway"), rule(ZONE_LABEL, "DoNotSchedule")];
+    let rules = json!({"topologySpreadConstraints": rules});
     let path = cluster.create(DEPLOYMENTS, workload("web", 8, asking("100m", rules)));
     assert_eq!(zones(&cluster.homes("web", 8)), "aaaabbbb");
     cluster.patch(&path, json!({"spec": {"replicas": 4}}));

@@ -14,6 +14,7 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use crate::claim::{self, Selectors};
+pub use sets::revision_in;
 use sets::{REVISION, Set};
 
 #[derive(Default)]

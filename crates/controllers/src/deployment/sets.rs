@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_api::manifest::LAST_APPLIED;
 use berth_api::resource::REPLICA_SETS;
-use berth_api::{JsonExt, Key, Object, hashed_suffix};
+use berth_api::{HASH_LABEL, JsonExt, Key, Object, hashed_suffix};
 use serde_json::{Value, json};
 
 use super::Rollout;
@@ -14,7 +14,6 @@ const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
 const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
 /// On a set whose template admission changed as it was created.
 const ALTERED: &str = "berth.dev/template-altered";
-const HASH_LABEL: &str = "pod-template-hash";
 const HASH_LENGTH: usize = 10;
 
 pub struct Set<'a> {
@@ -35,7 +34,7 @@ impl<'a> Set<'a> {
         let (size, status) = (value["spec"]["replicas"].int(), &value["status"]);
         Self {
             object,
-            revision: value["metadata"]["annotations"][REVISION].text().parse().unwrap_or(0),
+            revision: revision_in(&value),
             size,
             pods: status["replicas"].int(),
             available: status["availableReplicas"].int().min(size),
@@ -66,6 +65,10 @@ impl<'a> Set<'a> {
     pub fn sized_under(&self) -> Option<i64> {
         self.value["metadata"]["annotations"][MAX_REPLICAS].text().parse().ok()
     }
+}
+
+pub fn revision_in(set: &Value) -> i64 {
+    set["metadata"]["annotations"][REVISION].text().parse().unwrap_or(0)
 }
 
 /// The hash of a Deployment's template, and the key of a set made from it.
