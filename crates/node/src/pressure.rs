@@ -15,6 +15,8 @@ use crate::site::Site;
 
 /// Lets what an evicted pod held be freed before the next one is chosen.
 const EVICTION_PAUSE: Duration = Duration::from_secs(2);
+/// A pod that will not stop holds up the checks no longer than this.
+const STOP_PATIENCE: Duration = Duration::from_secs(10);
 /// A condition outlasts its cause by this many checks, so that it does not flap.
 const CALM_CHECKS: u32 = 3;
 /// With less of the disk free than the first, unused images go until the second is.
@@ -39,7 +41,21 @@ pub async fn run(site: &Site) {
             Some((gauge, reading, floor)) => evict_one(site, *gauge, reading, *floor).await,
             None => false,
         };
+        if is_evicting {
+            // Nothing of a pod is freed before it has stopped, so the pause runs from then.
+            tokio::time::timeout(STOP_PATIENCE, await_evicted(site)).await.ok();
+        }
         tokio::time::sleep(if is_evicting { EVICTION_PAUSE } else { site.heartbeat_interval }).await;
+    }
+}
+
+async fn await_evicted(site: &Site) {
+    loop {
+        let released = site.roster.room.notified();
+        if site.roster.residents().iter().all(|(order, _)| order.eviction.is_none()) {
+            return;
+        }
+        released.await;
     }
 }
 
