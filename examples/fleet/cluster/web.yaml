@@ -35,7 +35,7 @@ spec:
           # It serves on until every node has heard that it is leaving.
           lifecycle:
             preStop:
-              sleep: {seconds: 2}
+              sleep: {seconds: 4}
 ---
 apiVersion: v1
 kind: Service

@@ -63,9 +63,10 @@ fn a_stalled_rollout_says_why() {
     let mut deployment = workload("web", 2, spec(json!({}), json!({"serviceAccountName": "missing"})));
     deployment["spec"].set("progressDeadlineSeconds", 1);
     let path = cluster.create(DEPLOYMENTS, deployment);
-    let stalled =
-        cluster.wait(&path, "times out", |it| find_condition(&it["status"], "Progressing")["status"] == "False");
-    assert!(find_condition(&stalled["status"], "ReplicaFailure")["message"].text().contains("spec.serviceAccountName"));
+    cluster.wait(&path, "times out and names the field", |it| {
+        find_condition(&it["status"], "Progressing")["status"] == "False"
+            && find_condition(&it["status"], "ReplicaFailure")["message"].text().contains("spec.serviceAccountName")
+    });
     cluster.create("/api/v1/namespaces/default/serviceaccounts", named("missing"));
     cluster.wait(&path, "recovers", |it| {
         it["status"]["replicas"] == 2 && find_condition(&it["status"], "ReplicaFailure").is_null()

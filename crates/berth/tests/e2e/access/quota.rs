@@ -31,8 +31,13 @@ fn concurrent_writers_never_overspend() {
         }
     });
     let count = cluster.list(SECRETS).len();
-    assert!((12..=20).contains(&count), "{count}");
+    assert!(count <= 20, "{count}");
     cluster.wait(&quota, "is exact", |quota| quota["status"]["used"]["secrets"].text().parse() == Ok(count));
+    // How much room came back in time for the writers is chance, but none of it is lost.
+    for number in count..20 {
+        until("there is room", || cluster.call("POST", SECRETS, &named(&format!("rest-{number}"))).0 == 201);
+    }
+    assert_refused(cluster.call("POST", SECRETS, &named("extra")), 403, "exceeded quota");
 }
 
 #[test]

@@ -76,10 +76,17 @@ fn a_pod_that_keeps_coming_back_is_named() {
     let (cluster, node) = two_nodes();
     let stubborn = json!({"nodeSelector": {HOSTNAME_LABEL: node}, "tolerations": [{"operator": "Exists"}]});
     let mut set = workload("stubborn", 1, spec(json!({}), stubborn));
-    // Its replacement arrives before it has gone.
-    set["spec"]["template"]["metadata"].set("annotations", json!({"simulated.berth.dev/stop-after": "1s"}));
+    // It stays until the test removes it, so its replacements arrive before it has gone.
+    set["spec"]["template"]["metadata"].set("annotations", json!({"simulated.berth.dev/stop-after": "1h"}));
+    set["spec"]["template"]["spec"].set("terminationGracePeriodSeconds", 3600);
     cluster.wait(&cluster.create(REPLICA_SETS, set), "is ready", |it| it["status"]["readyReplicas"] == 1);
-    let waiting = Drain::start(&cluster, &node).ends_with(3)["waiting"].take();
+    let mut drain = Drain::start(&cluster, &node);
+    drain.await_line("keeps coming back");
+    for pod in cluster.list(PODS).into_iter().filter(is_deleting) {
+        // One that had not started yet goes by itself.
+        cluster.call("DELETE", &format!("{PODS}/{}?gracePeriodSeconds=0", name_of(&pod)), &json!(null));
+    }
+    let waiting = drain.ends_with(3)["waiting"].take();
     assert_eq!(
         (column(&waiting, "reason"), column(&waiting, "owner")),
         (vec!["ComesBack"], vec!["ReplicaSet stubborn"])

@@ -52,6 +52,8 @@ fn an_eviction_sees_a_failure_that_the_budget_has_not_counted() {
         mark_unready(&cluster, "web-0");
         let (code, reply) = cluster.evict("web-1");
         assert_eq!((code, reply["details"]["causes"][0]["reason"].text()), (429, "DisruptionBudget"));
+        // Otherwise the next wait could pass on the count from before the failure.
+        cluster.wait(&path, "allows none", |it| it["status"]["disruptionsAllowed"] == 0);
         cluster.mark_ready("web-0");
         cluster.wait(&path, "allows one", |it| it["status"]["disruptionsAllowed"] == 1);
     }

@@ -56,8 +56,9 @@ fn a_joined_node_writes_rolls_back_and_restores() {
     assert_eq!((text(&root, "motd").unwrap().as_str(), text(&root, "new")), ("hello", None));
 
     agent.restart();
-    server.delete(&good);
+    // In this order, what is left in between is the config that the node has.
     server.delete(&poison);
+    server.delete(&good);
     await_updated(&server, "worker", &[]);
     assert_eq!(text(&root, "restarts").unwrap(), "hello false\npoison false\nhello true\nmine false\n");
     assert!(!root.path().join("etc").exists());

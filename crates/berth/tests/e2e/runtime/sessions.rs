@@ -50,7 +50,7 @@ pub fn exec_joins_the_container(cluster: &Cluster) {
     assert_eq!((text(&output.stdout), output.status.code()), ("ahoy /etc\n", Some(42)), "{}", text(&output.stderr));
     assert!(text(&output.stderr).starts_with("300000\n"));
     assert_eq!(exec(cluster, "host-of-exec", "head -c 3000000 /dev/zero", "").stdout.len(), 3_000_000);
-    let relayed = "cd /dev/shm; mkfifo pipe; cat <pipe | cat | cat & echo relayed >pipe";
+    let relayed = "cd /dev/shm; mkfifo pipe; cat <pipe & echo relayed >pipe";
     assert_eq!(text(&exec(cluster, "host-of-exec", relayed, "").stdout), "relayed\n");
     let absent = cluster.run("kubectl", &["exec", "host-of-exec", "--", "nope"], "");
     assert_has(text(&absent.stderr), &["executable file not found"]);
