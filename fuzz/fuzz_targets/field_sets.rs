@@ -8,7 +8,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut values = Deserializer::from_slice(bytes).into_iter::<Value>().map_while(Result::ok);
     let parse = |value| serde_json::from_value::<FieldSet>(value).ok()?.respelled();
     let Some(set) = values.next().and_then(parse) else { return };
-    assert_eq!(parse(set.clone().into()).map(|again| again.paths(100)), Some(set.paths(100)));
+    assert_eq!(parse(serde_json::to_value(&set).unwrap()).map(|again| again.paths(100)), Some(set.paths(100)));
 
     let typed = Type::Message(berth_api::schema::of_kind("v1", "Pod").unwrap());
     if let Some(pod) = values.next()
