@@ -54,7 +54,11 @@ impl Membership {
         path.exists().then(read).transpose().with_context(|| format!("cannot read {}", path.display()))
     }
 
+    /// Writes only a change, so that a node can start on a full disk and evict what fills it.
     pub fn save(&self, data: &DataDir) -> Result<()> {
+        if Self::load(data).is_ok_and(|saved| saved.as_ref() == Some(self)) {
+            return Ok(());
+        }
         data.write(&file(data), &serde_json::to_string_pretty(self)?)
     }
 

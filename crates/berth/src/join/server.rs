@@ -52,12 +52,14 @@ impl Certificates {
     pub fn keep_kubeconfig(&self, data: &DataDir, authority: &Arc<Authority>, url: &str) -> Result<()> {
         let (data, authority, url) = (data.clone(), authority.clone(), url.to_owned());
         let half_life_millis = self.certificate_lifetime.as_millis() as i64 / 2;
+        let has_earlier = data.kubeconfig().exists();
         let write = move || {
             let now = crate::real_clock().now();
             data.write(&data.kubeconfig(), &authority.admin_kubeconfig(&url, now)?)?;
             anyhow::Ok(now.plus_millis(half_life_millis))
         };
-        let mut due = write()?;
+        // On a full disk the earlier one serves until there is room.
+        let mut due = write().or_else(|error| if has_earlier { Ok(crate::real_clock().now()) } else { Err(error) })?;
         tokio::spawn(async move {
             loop {
                 sleep_until(due).await;

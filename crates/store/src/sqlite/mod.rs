@@ -115,7 +115,8 @@ fn stage(path: &Path, fill: impl FnOnce(&Connection) -> Result<(), Fault>) -> Re
 fn connect(path: &Path, cipher: &Cipher) -> Result<(Connection, Arc<State>), Fault> {
     read_ahead(path).ok();
     let mut connection = Connection::open(path)?;
-    // A file that is refused must stay as it is, and closing would fold the log into it.
+    // A file that is refused must stay as it is, and closing would fold the log into it. Closing would also remove the
+    // -shm file, which cannot be made again on a full disk.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     let mut outdated = Vec::new();
     let (revision, objects) = loader::load(cipher, |loader| {
@@ -128,7 +129,6 @@ fn connect(path: &Path, cipher: &Cipher) -> Result<(Connection, Arc<State>), Fau
         })
     })?;
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")?;
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     if !outdated.is_empty() {
         rewrite(&mut connection, cipher, &outdated)?;
     }

@@ -40,6 +40,8 @@ impl Sqlite {
             while let Ok(first) = requests.recv() {
                 writer.commit_together([first].into_iter().chain(requests.try_iter()).take(MAX_BATCH));
             }
+            // So that the database of a stopped server is whole without its log.
+            writer.connection.execute_batch("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)").ok();
         })?;
         Ok(Self { writer: Some((sender, thread)) })
     }

@@ -47,6 +47,29 @@ fn a_full_disk_refuses_writes_serves_reads_and_recovers() {
 }
 
 #[test]
+fn a_server_starts_on_a_full_disk_however_it_was_stopped() {
+    let Some(()) = isolate() else { return };
+    let mut cluster = server(&[]);
+    cluster.kill();
+    mount("tmpfs", cluster.data_dir(), "tmpfs", MountFlags::empty(), c"size=12m,mode=700").unwrap();
+    cluster.restart();
+    let (ballast, path) = (cluster.data_dir().join("ballast"), cluster.create(CONFIG_MAPS, named("kept")));
+    for (is_clean, name) in [(true, "after-down"), (false, "after-kill")] {
+        if is_clean {
+            succeed(&mut cluster.command(&["down"]));
+        }
+        cluster.kill();
+        std::fs::write(&ballast, vec![1; 12 << 20]).unwrap_err();
+        cluster.restart();
+        assert!(cluster.exists(&path));
+        std::fs::remove_file(&ballast).unwrap();
+        cluster.create(CONFIG_MAPS, named(name));
+    }
+    cluster.kill();
+    unmount(cluster.data_dir(), UnmountFlags::empty()).unwrap();
+}
+
+#[test]
 fn etcd_recovers_from_its_quota_and_from_an_outage() {
     let Some(mut etcd) = Etcd::alone(Etcd::URL, &["--quota-backend-bytes", "4000000"]) else { return };
     let cluster = server(&["--etcd", Etcd::URL]);
