@@ -1,6 +1,7 @@
 //! The connection to a cluster. Like kubectl, and unlike rustls, it accepts a server whose own certificate is the
 //! kubeconfig's authority, which is what `openssl req -x509` makes.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -17,6 +18,11 @@ use tower::{BoxError, ServiceBuilder};
 pub fn client(mut config: kube::Config) -> Result<kube::Client> {
     // A refusal is news that the caller needs at once.
     config.default_retry = false;
+    // As for kubectl, a proxy from the environment does not apply to this machine. A kubeconfig's own may be a tunnel.
+    let variable = ["HTTPS_PROXY", "https_proxy"].iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
+    if config.proxy_url == variable && config.cluster_url.host().is_some_and(is_loopback) {
+        config.proxy_url = None;
+    }
     let is_plain = !config.accept_invalid_certs && config.proxy_url.is_none() && config.root_cert_file.is_none();
     let Some(authorities) = config.root_cert.clone().filter(|_| is_plain) else { return Ok(config.try_into()?) };
     let mut tls = config.rustls_client_config()?;
@@ -37,6 +43,10 @@ pub fn client(mut config: kube::Config) -> Result<kube::Client> {
         .map_err(BoxError::from)
         .service(Client::builder(TokioExecutor::new()).build::<_, Body>(connector.enable_http1().build()));
     Ok(kube::Client::new(service, config.default_namespace))
+}
+
+fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 #[derive(Debug)]

@@ -103,3 +103,9 @@ fn etcd_recovers_from_its_quota_and_from_an_outage() {
     until("the controllers run again", || cluster.pods_of("web").len() == 1);
     assert_eq!(cluster.get("/readyz"), "ok");
 }
+
+#[test]
+fn a_proxy_in_the_environment_does_not_keep_commands_from_a_local_cluster() {
+    let cluster = server(&[]);
+    succeed(cluster.command(&["token", "create"]).env("HTTPS_PROXY", "http://127.0.0.1:9").env_remove("NO_PROXY"));
+}
