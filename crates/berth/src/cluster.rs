@@ -72,6 +72,9 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
         let log = berth_server::open_audit_log(path);
         registry.audit_with(log.with_context(|| format!("cannot open the audit log {}", path.display()))?);
     }
+    if settings.with_node && crate::is_root() {
+        node::check_name_is_free(data, registry.as_ref(), settings.node_grace).await?;
+    }
     registry.bootstrap().await?;
     let gateway = Gateway::start(&registry, proxy, authority.certificate_pem()).await;
     let nodes = Arc::new(Nodes::new(registry.clone(), credentials.clone()));

@@ -4,8 +4,8 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use berth_api::Client;
+use anyhow::{Context, Result, anyhow, ensure};
+use berth_api::{Client, JsonExt, Key, Time};
 use berth_lifecycle::Thresholds;
 use berth_network::Network;
 use berth_node::{Agent, Records};
@@ -62,6 +62,30 @@ pub fn name(data: &DataDir, wanted: Option<&str>) -> Result<String> {
     berth_api::check_subdomain(name.trim())
         .map_err(|why| anyhow!("the name in {} {why}", data.path().join("node-name").display()))?;
     Ok(name.trim().into())
+}
+
+/// Before a server's node first takes the host name. Two machines with one name would each run all of its pods.
+///
+/// A silent Node may be taken over, since a restored cluster still has those of the machines that were lost.
+pub async fn check_name_is_free(data: &DataDir, client: &dyn Client, grace: Duration) -> Result<()> {
+    let (name, file) = (berth_node::host_name(), data.path().join("node-name"));
+    if file.exists() {
+        return Ok(());
+    }
+    let node = client.get(&Key::node(name.as_str())).await?;
+    let Some((node, lease)) = node.zip(client.get(&Key::node_lease(name.as_str())).await?) else { return Ok(()) };
+    let Ok(address) = node.content()["status"]["addresses"][0]["address"].text().parse::<IpAddr>() else {
+        return Ok(());
+    };
+    let renewed = Time::of(&lease.content()["spec"]["renewTime"]);
+    let is_silent = renewed.is_none_or(|renewed| crate::real_clock().now().since(renewed) > grace);
+    ensure!(
+        is_silent || address.is_loopback() || berth_node::host_addresses().contains(&address),
+        "the node name {name} is taken by the machine at {address}; change this one's host name, or write another \
+         name in {}",
+        file.display()
+    );
+    Ok(())
 }
 
 /// For the agent of a server's own node. If the usual port is taken, any will do, since the Node says which it is.

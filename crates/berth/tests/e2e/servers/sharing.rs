@@ -87,3 +87,16 @@ fn etcd_and_berth_check_each_others_certificates() {
         }
     });
 }
+
+#[test]
+fn a_server_does_not_take_the_name_of_a_live_node_elsewhere() {
+    let Some(_etcd) = Etcd::alone(Etcd::URL, &[]) else { return };
+    let flags = ["--etcd", Etcd::URL, "--node-grace", "1h"];
+    let (files, first, name) = (Files::new(), server(&flags), berth_node::host_name());
+    let status = json!({"addresses": [{"type": "InternalIP", "address": "192.0.2.99"}]});
+    first.create("/api/v1/nodes", json!({"metadata": {"name": name}, "status": status}));
+    let lease = json!({"metadata": {"name": name}, "spec": {"renewTime": "2200-01-01T00:00:00.000000Z"}});
+    first.create("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases", lease);
+    let refusal = stderr_of(berth().args(["up", "--data-dir", &files.path("twin")]).args(flags).args(["--", "true"]));
+    assert_says(&refusal, "is taken by the machine at 192.0.2.99");
+}
