@@ -6,10 +6,10 @@ use berth_api::Time;
 use prost::Message;
 use tokio::time::{Instant, sleep};
 
-use super::layout::{self, Charter, HEAD, KEYS, LEADER, OBJECTS, path_of};
-use super::members::{Members, RETRY_PAUSE};
+use super::layout::{self, CHARTER, Charter, HEAD, KEYS, LEADER, OBJECTS, path_of};
+use super::members::{Fault, Members, RETRY_PAUSE};
 use super::term::LEASE_SECONDS;
-use super::wire::{Entries, Operation, Outcome, RANGE, Range, TRANSACT, Transaction};
+use super::wire::{Condition, Entries, Operation, Outcome, RANGE, Range, TRANSACT, Transaction};
 use crate::{Cipher, OpenError, Snapshot};
 
 /// Within etcd's default limits for one transaction.
@@ -35,6 +35,7 @@ impl Snapshot {
         if charter.is_whole && !may_replace {
             return Err(OpenError::Occupied { place: members.to_string() });
         }
+        self.check_fits(members, cipher).await?;
         await_no_leader(members).await?;
         charter.offset = charter.offset.max(self.restart_revision(now).saturating_sub(revision.unsigned_abs()));
         charter.is_whole = false;
@@ -62,6 +63,22 @@ impl Snapshot {
         write(members, charter, batch).await?;
         let whole = Charter { is_whole: true, ..charter };
         write(members, charter, vec![Operation::putting(HEAD, []), whole.put()]).await.map(drop)
+    }
+
+    /// Offers the largest object under a condition that never holds, since etcd checks a request's size first.
+    async fn check_fits(&self, members: &Members, cipher: &Cipher) -> Result<(), OpenError> {
+        let Some(largest) = self.objects.iter().max_by_key(|draft| draft.json().len()) else { return Ok(()) };
+        let (key, value) = (largest.key(), cipher.seal_object(largest).map_err(|error| members.unusable(error))?);
+        let (size, put) = (value.len(), Operation::putting(&path_of(key), value));
+        match members
+            .ask::<Outcome>(TRANSACT, Transaction::new(vec![Condition::written_at(CHARTER, -1)], vec![put]))
+            .await
+        {
+            Err(Fault::TooLarge) => Err(members.unusable(format!(
+                "{key} has {size} bytes, more than its --max-request-bytes; nothing was restored, so raise that first"
+            ))),
+            _ => Ok(()),
+        }
     }
 }
 

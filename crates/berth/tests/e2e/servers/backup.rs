@@ -116,7 +116,9 @@ fn an_interrupted_restore_is_not_taken_for_a_cluster() {
     cluster.restart();
     assert!(cluster.exists(&large));
 
-    assert_says(&stderr_of(berth().args(["restore", &file]).args(on_etcd)), "--max-request-bytes");
+    assert_says(&stderr_of(berth().args(["restore", &file]).args(on_etcd)), "large has 900");
+    assert_eq!(etcd.control(&["get", "--prefix", "/berth/"]).trim(), "");
+    etcd.control(&["put", "/berth/meta/cluster", r#"{"format":1,"offset":0,"whole":false}"#]);
     assert_says(&refusal_to_start(files.path("new").as_ref(), &on_etcd), "has not finished");
     etcd.restart(&["--max-request-bytes", "1500000"]);
     etcd.control(&["endpoint", "health"]);
