@@ -129,8 +129,12 @@ fn connect(path: &Path, cipher: &Cipher) -> Result<(Connection, Arc<State>), Fau
         })
     })?;
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")?;
-    if !outdated.is_empty() {
+    // A start that fails half way has no outdated rows left to tell the next one.
+    let unfinished = side_file(path, "-rewriting");
+    if !outdated.is_empty() || unfinished.exists() {
+        File::create(&unfinished)?.sync_all()?;
         rewrite(&mut connection, cipher, &outdated)?;
+        std::fs::remove_file(unfinished)?;
     }
     Ok((connection, Arc::new(State::new(revision, objects))))
 }

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 
 use super::*;
 
@@ -81,4 +82,34 @@ fn etcd_is_encrypted_from_whenever_a_key_is_given_and_a_server_without_it_stops(
     assert_eq!(passwords(&cluster), 2);
     let flags = ["--etcd", Etcd::URL, FLAG, &files.write("wrong", key(9))];
     assert_says(&refusal_to_start(files.path("new").as_ref(), &flags), "a key that is not in");
+}
+
+#[test]
+fn a_rewrite_that_ran_out_of_space_is_finished_by_the_next_start() {
+    let Some(()) = isolate() else { return };
+    let files = Files::new();
+    let keys = files.write("keys", "none");
+    let mut cluster = server(&[FLAG, &keys]);
+    cluster.kill();
+    mount("tmpfs", cluster.data_dir(), "tmpfs", MountFlags::empty(), c"size=24m,mode=700").unwrap();
+    cluster.restart();
+    for name in ["a", "b", "c", "d"] {
+        cluster.create(CONFIG_MAPS, holding(name, &name.repeat(800_000)));
+    }
+    cluster.create(SECRETS, secret("kept"));
+    let large = json!({"metadata": {"name": "deleted"}, "stringData": {"it": "swordfish".repeat(20_000)}});
+    cluster.delete(&cluster.create(SECRETS, large));
+    succeed(&mut cluster.command(&["down"]));
+
+    let ballast = cluster.data_dir().join("ballast");
+    std::fs::write(&ballast, vec![1; 24 << 20]).unwrap_err();
+    let length = std::fs::metadata(&ballast).unwrap().len();
+    std::fs::File::options().write(true).open(&ballast).unwrap().set_len(length - (1 << 20)).unwrap();
+    files.write("keys", key(1));
+    assert_says(&refusal_to_start(&cluster.data_dir(), &[FLAG, &keys]), "disk is full");
+    std::fs::remove_file(ballast).unwrap();
+    cluster.restart();
+    assert!(!text_of(cluster.data_dir().join("berth.db")).contains(&BASE64_STANDARD.encode("swordfish")));
+    cluster.kill();
+    unmount(cluster.data_dir(), UnmountFlags::empty()).unwrap();
 }
