@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use berth_store::{Cipher, Snapshot};
+use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::PemObject;
 
 use crate::data_dir::{self, DataDir, DataDirFlag};
 use crate::output::note;
@@ -59,6 +61,9 @@ impl Backup {
         for name in KEY_FILES {
             let path = data.path().join(name);
             let pem = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+            // A backup that cannot start a cluster must not replace one that can.
+            let is_whole = PrivateKeyDer::from_pem_slice(pem.as_bytes()).is_ok();
+            ensure!(is_whole, "{} is damaged, so nothing was saved", path.display());
             snapshot.keys.insert(name.into(), pem);
         }
         Ok((snapshot, cipher, folder.display().to_string()))

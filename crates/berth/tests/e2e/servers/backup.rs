@@ -81,6 +81,10 @@ fn a_backup_that_is_not_whole_is_refused_and_restores_nothing() {
     succeed(&mut cluster.command(&["backup", &file]));
 
     let whole = fs::read(&file).unwrap();
+    fs::write(cluster.data_dir().join("authority.pem"), "").unwrap();
+    assert_says(&stderr_of(&mut cluster.command(&["backup", &file])), "authority.pem is damaged");
+    assert_eq!(fs::read(&file).unwrap(), whole);
+
     let flipped = |at: usize| [&whole[..at], &[whole[at] ^ 2], &whole[at + 1..]].concat();
     let cut = [0, 5, 20, 40, whole.len() / 2, whole.len() - 1].map(|length| (whole[..length].to_vec(), "is truncated"));
     let altered = [
