@@ -61,6 +61,7 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
     let vault = Vault { data, store: &store };
     let pem = vault.read_or_create(AUTHORITY_FILE, || Ok(Authority::generate(clock.now())?)).await?;
     let (authority, credentials) = settings.certificates.open(&pem).with_context(|| vault.damaged(AUTHORITY_FILE))?;
+    vault.check_same_cluster(authority.certificate_pem())?;
     let pem = vault.read_or_create(TOKEN_KEY_FILE, || Ok(Keys::generate()?)).await?;
     let keys = Keys::new(&pem, authority.clone()).with_context(|| vault.damaged(TOKEN_KEY_FILE))?;
     let pem = vault.read_or_create(PROXY_FILE, || Ok(ProxyIdentity::generate(clock.now())?)).await?;

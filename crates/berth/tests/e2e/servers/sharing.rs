@@ -100,3 +100,14 @@ fn a_server_does_not_take_the_name_of_a_live_node_elsewhere() {
     let refusal = stderr_of(berth().args(["up", "--data-dir", &files.path("twin")]).args(flags).args(["--", "true"]));
     assert_says(&refusal, "is taken by the machine at 192.0.2.99");
 }
+
+#[test]
+fn a_data_folder_does_not_serve_a_cluster_that_took_the_place_of_its_own() {
+    let Some(etcd) = Etcd::alone(Etcd::URL, &[]) else { return };
+    let flags = ["--etcd", Etcd::URL];
+    let mut old = server(&flags);
+    old.kill();
+    etcd.control(&["del", "--prefix", "/berth/"]);
+    let _new = server(&flags);
+    assert_says(&refusal_to_start(&old.data_dir(), &flags), "belongs to another cluster");
+}
