@@ -30,6 +30,13 @@ pub struct Prober<'a> {
     pub probe: Probe,
 }
 
+/// Why a probe or a hook did not succeed.
+enum Miss {
+    Failed(String),
+    /// It could not be carried out, which says nothing of the program.
+    Untried(String),
+}
+
 impl Prober<'_> {
     /// Returns whether it was the threshold of successes that was reached, rather than that of failures.
     pub async fn run(self, started_at: Time) -> bool {
@@ -45,22 +52,25 @@ impl Prober<'_> {
             Watch::Liveness if allowed_at > now => next = allowed_at,
             _ => {}
         }
-        let (mut successes, mut failures) = (0, 0);
+        let (mut successes, mut failures, mut misses) = (0, 0, 0_u64);
         loop {
             site.sleep_until(next).await;
             next = site.clock.now().plus_seconds(probe.period_seconds);
             let outcome = self.try_once().await;
-            (successes, failures) = if outcome.is_ok() { (successes + 1, 0) } else { (0, failures + 1) };
+            (successes, failures, misses) = match outcome {
+                Ok(()) => (successes + 1, 0, 0),
+                Err(Miss::Failed(_)) => (0, failures + 1, misses + 1),
+                Err(Miss::Untried(_)) => (successes, failures, misses + 1),
+            };
             let is_final = probe.successes == Some(successes) || probe.failures == Some(failures);
-            let count = failures.unsigned_abs();
-            if let Some(why) =
-                outcome.err().filter(|_| is_final || count.is_power_of_two() || count % RAREST_EVENT == 0)
+            if let Some(miss) =
+                outcome.err().filter(|_| is_final || misses.is_power_of_two() || misses % RAREST_EVENT == 0)
             {
-                site.report(Notice::warning(
-                    &self.pod,
-                    "Unhealthy",
-                    format!("{} probe failed: {why}", self.watch.title()),
-                ));
+                let message = match miss {
+                    Miss::Failed(why) => format!("{} probe failed: {why}", self.watch.title()),
+                    Miss::Untried(why) => format!("{} probe could not be tried: {why}", self.watch.title()),
+                };
+                site.report(Notice::warning(&self.pod, "Unhealthy", message));
             }
             if is_final {
                 return successes > 0;
@@ -82,11 +92,14 @@ impl Prober<'_> {
         true
     }
 
-    async fn try_once(&self) -> Result<(), String> {
+    async fn try_once(&self) -> Result<(), Miss> {
         let seconds = self.probe.timeout_seconds;
-        let attempt = Box::pin(perform(self.site, &self.id, self.probe.action.as_ref()?));
+        let action = self.probe.action.as_ref().map_err(|why| Miss::Untried(why.clone()))?;
+        let attempt = Box::pin(perform(self.site, &self.id, action));
         let outcome = tokio::time::timeout(Duration::from_secs(seconds.unsigned_abs()), attempt).await;
-        outcome.unwrap_or_else(|_| Err(format!("timed out after {seconds}s; see the probe's timeoutSeconds")))
+        outcome.unwrap_or_else(|_| {
+            Err(Miss::Failed(format!("timed out after {seconds}s; see the probe's timeoutSeconds")))
+        })
     }
 }
 
@@ -97,22 +110,25 @@ pub async fn hook(site: &Site, id: &ContainerId, action: Result<Action, String>,
         _ if site.machine.is_simulated => {}
         // As in Kubernetes, any answer will do.
         Ok(Action::HttpGet(get)) => drop(Box::pin(http::status_of(get, "kube-lifecycle/1.34")).await?),
-        action => Box::pin(perform(site, id, &action?)).await?,
+        action => {
+            Box::pin(perform(site, id, &action?)).await.map_err(|(Miss::Failed(why) | Miss::Untried(why))| why)?
+        }
     }
     Ok(())
 }
 
-async fn perform(site: &Site, id: &ContainerId, action: &Action) -> Result<(), String> {
-    match action {
-        Action::Exec(command) => exec(site, id, command).await,
-        Action::HttpGet(get) => match http::status_of(get.clone(), "kube-probe/1.34").await? {
+async fn perform(site: &Site, id: &ContainerId, action: &Action) -> Result<(), Miss> {
+    let outcome = match action {
+        Action::Exec(command) => return exec(site, id, command).await,
+        Action::HttpGet(get) => match http::status_of(get.clone(), "kube-probe/1.34").await.map_err(Miss::Failed)? {
             200..400 => Ok(()),
             code => Err(format!("HTTP probe failed with statuscode: {code}")),
         },
         Action::Tcp { host, port } => connect(host, *port).await.map(drop),
         Action::Grpc { host, port, service } => grpc::check(host, *port, service).await,
         Action::Sleep { .. } => Err("only a hook can sleep".into()),
-    }
+    };
+    outcome.map_err(Miss::Failed)
 }
 
 async fn connect(host: &str, port: u16) -> Result<TcpStream, String> {
@@ -123,21 +139,25 @@ fn authority(host: &str, port: u16) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
-async fn exec(site: &Site, id: &ContainerId, command: &[String]) -> Result<(), String> {
+async fn exec(site: &Site, id: &ContainerId, command: &[String]) -> Result<(), Miss> {
     let exec = Exec { command: command.to_vec(), stdin: false, tty: false };
-    let (mut outputs, mut said) = (site.runtime.exec(id, exec, stream::pending().boxed()).await?, Vec::new());
+    let mut outputs = site.runtime.exec(id, exec, stream::pending().boxed()).await.map_err(Miss::Untried)?;
+    let mut said = Vec::new();
     while let Some(output) = outputs.next().await {
         match output {
             Output::Stdout(bytes) | Output::Stderr(bytes) => {
                 said.extend(bytes.iter().take(MAX_OUTPUT_BYTES - said.len()))
             }
             Output::Exit(0) => return Ok(()),
-            Output::Exit(code) if said.is_empty() => return Err(format!("the command exited with {code}")),
-            Output::Exit(code) => {
-                return Err(format!("the command exited with {code}: {}", String::from_utf8_lossy(&said).trim()));
+            Output::Exit(code) if said.is_empty() => {
+                return Err(Miss::Failed(format!("the command exited with {code}")));
             }
-            Output::Failed(why) => return Err(why),
+            Output::Exit(code) => {
+                let said = String::from_utf8_lossy(&said);
+                return Err(Miss::Failed(format!("the command exited with {code}: {}", said.trim())));
+            }
+            Output::Failed(why) => return Err(Miss::Untried(why)),
         }
     }
-    Err("the command ended without an exit code".into())
+    Err(Miss::Untried("the command ended without an exit code".into()))
 }

@@ -100,6 +100,21 @@ fn each_kind_of_probe_tells_success_from_failure() {
 }
 
 #[test]
+fn a_liveness_probe_that_cannot_be_tried_restarts_nothing() {
+    let Some(cluster) = Cluster::with_shell() else { return };
+    for (name, action) in
+        [("port", json!({"httpGet": {"port": "none"}})), ("command", json!({"exec": {"command": ["none"]}}))]
+    {
+        let path = cluster.create(PODS, pod(name, script(STAY, json!({"livenessProbe": probe(action, 1)}), json!({}))));
+        assert!(cluster.wait_event(name, "Unhealthy").contains("Liveness probe could not be tried"));
+        let events =
+            format!("/api/v1/namespaces/default/events?fieldSelector=involvedObject.name={name},reason=Unhealthy");
+        cluster.wait(&events, "has repeated", |list| list["items"][0]["count"].int() >= 3);
+        assert_eq!(main_container(&cluster.get(&path))["restartCount"], 0);
+    }
+}
+
+#[test]
 fn a_simulated_pod_passes_its_probes_and_waits_for_its_gate() {
     let cluster = Cluster::start(&["--simulated-nodes", "1"]);
     let failing = probe(json!({"tcpSocket": {"port": "none"}}), 1);
