@@ -6,12 +6,13 @@ use berth_lifecycle::HttpGet;
 use bytes::Bytes;
 use futures_util::future::{Either, select};
 use http_body_util::{BodyExt, Empty, Limited};
+use hyper::Request;
 use hyper::header::{ACCEPT, CONNECTION, HOST, LOCATION, USER_AGENT};
 use hyper::http::response::Parts;
-use hyper::{Request, Uri};
 use hyper_util::rt::TokioIo;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use tokio::io::{AsyncRead, AsyncWrite};
+use url::{Position, Url};
 
 use super::{authority, connect, tls};
 
@@ -34,15 +35,13 @@ pub async fn status_of(mut get: HttpGet, agent: &str) -> Result<u16, String> {
 }
 
 fn redirected(get: &HttpGet, location: &str) -> Option<HttpGet> {
-    if location.starts_with("http://") || location.starts_with("https://") {
-        let uri = location.parse::<Uri>().ok().filter(|uri| uri.host() == Some(get.host.as_str()))?;
-        let is_secure = uri.scheme_str() == Some("https");
-        let port = uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
-        return Some(HttpGet { is_secure, port, path: uri.path_and_query()?.to_string(), ..get.clone() });
-    }
-    let folder = get.path.split('?').next()?.rsplit_once('/').map_or("", |(folder, _)| folder);
-    let path = if location.starts_with('/') { location.into() } else { format!("{folder}/{location}") };
-    (!location.starts_with("//")).then(|| HttpGet { path, ..get.clone() })
+    let (scheme, path) =
+        (if get.is_secure { "https" } else { "http" }, get.path.strip_prefix('/').unwrap_or(&get.path));
+    let from = Url::parse(&format!("{scheme}://{}/{path}", authority(&get.host, get.port))).ok()?;
+    let to =
+        from.join(location).ok().filter(|to| to.host() == from.host() && ["http", "https"].contains(&to.scheme()))?;
+    let path = to[Position::BeforePath..Position::AfterQuery].to_owned();
+    Some(HttpGet { is_secure: to.scheme() == "https", port: to.port_or_known_default()?, path, ..get.clone() })
 }
 
 async fn send(get: &HttpGet, agent: &str) -> Result<Parts, String> {
@@ -77,5 +76,33 @@ async fn exchange(stream: impl AsyncRead + AsyncWrite + Unpin, request: Request<
     match select(answer, Box::pin(connection)).await {
         Either::Left((head, _)) => head,
         Either::Right((_, answer)) => answer.await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_redirect_is_resolved_as_a_browser_would_and_stays_on_the_host() {
+        let get = HttpGet {
+            is_secure: false,
+            host: "192.0.2.1".into(),
+            port: 81,
+            path: "/a/b?c".into(),
+            headers: Vec::new(),
+        };
+        let cases = [
+            ("./login", Some((81, "/a/login"))),
+            ("../login", Some((81, "/login"))),
+            ("?d", Some((81, "/a/b?d"))),
+            ("/ui#/home", Some((81, "/ui"))),
+            ("https://192.0.2.1", Some((443, "/"))),
+            ("//other.test/", None),
+        ];
+        for (location, expected) in cases {
+            let next = redirected(&get, location);
+            assert_eq!(next.as_ref().map(|next| (next.port, next.path.as_str())), expected, "{location}");
+        }
     }
 }
