@@ -13,11 +13,13 @@ pub struct Notice {
     pub warning: bool,
     pub reason: &'static str,
     pub message: String,
+    /// Which container of a pod it is about, as in `spec.containers{web}`.
+    pub field_path: Option<String>,
 }
 
 impl Notice {
     pub fn normal(about: &Arc<Object>, reason: &'static str, message: impl Into<String>) -> Self {
-        Self { about: about.clone(), warning: false, reason, message: message.into() }
+        Self { about: about.clone(), warning: false, reason, message: message.into(), field_path: None }
     }
 
     pub fn warning(about: &Arc<Object>, reason: &'static str, message: impl Into<String>) -> Self {
@@ -27,12 +29,13 @@ impl Notice {
     /// Creates the Event, or counts one more of it: the name follows from the content, so repeats meet.
     pub async fn record(&self, client: &dyn Client, component: &str, now: Time) -> Result<(), Status> {
         let Key { namespace, name, .. } = &self.about.key;
-        let hash = stable_hash(format!("{}{}{}", self.about.uid, self.reason, self.message));
+        let field_path = self.field_path.as_deref().unwrap_or_default();
+        let hash = stable_hash(format!("{}{field_path}{}{}", self.about.uid, self.reason, self.message));
         let stem = name[..name.floor_char_boundary(230)].trim_end_matches(['.', '-']);
         let key =
             Key::new(EVENTS, if namespace.is_empty() { "default" } else { namespace }, format!("{stem}.{hash:x}"));
         let (api_version, kind) = self.about.type_meta();
-        let event = json!({
+        let mut event = json!({
             "involvedObject": {
                 "apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": self.about.uid,
             },
@@ -45,6 +48,9 @@ impl Notice {
             "firstTimestamp": now,
             "lastTimestamp": now,
         });
+        if !field_path.is_empty() {
+            event["involvedObject"].set("fieldPath", field_path);
+        }
         match client.write(Write::create(key.clone(), event)).await {
             Err(status) if status.reason == Reason::AlreadyExists => {
                 let earlier = client.get(&key).await?.ok_or(status)?;

@@ -52,6 +52,8 @@ pub struct HttpGet {
 pub struct Probe {
     /// The error names the field to change.
     pub action: Result<Action, String>,
+    /// Its container, as an Event names it.
+    pub field_path: String,
     pub delay_seconds: i64,
     pub period_seconds: i64,
     pub timeout_seconds: i64,
@@ -84,6 +86,7 @@ impl Pod {
         }
         Probe {
             action: action.map_err(|why| format!("{}.{field} {why}", self.path_of(index))),
+            field_path: format!("spec.{}{{{}}}", self.place_of(index).0, self.containers[index].name),
             delay_seconds: probe["initialDelaySeconds"].int(),
             period_seconds: probe["periodSeconds"].int().max(1),
             timeout_seconds: probe["timeoutSeconds"].int().max(1),

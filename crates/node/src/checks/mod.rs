@@ -70,7 +70,8 @@ impl Prober<'_> {
                     Miss::Failed(why) => format!("{} probe failed: {why}", self.watch.title()),
                     Miss::Untried(why) => format!("{} probe could not be tried: {why}", self.watch.title()),
                 };
-                site.report(Notice::warning(&self.pod, "Unhealthy", message));
+                let field_path = Some(probe.field_path.clone());
+                site.report(Notice { field_path, ..Notice::warning(&self.pod, "Unhealthy", message) });
             }
             if is_final {
                 return successes > 0;

@@ -115,6 +115,18 @@ fn a_liveness_probe_that_cannot_be_tried_restarts_nothing() {
 }
 
 #[test]
+fn a_failing_probes_event_names_its_container() {
+    let Some(cluster) = Cluster::with_shell() else { return };
+    let failing = |name| shell(name, STAY, json!({"readinessProbe": probe(exec("false"), 1)}));
+    cluster.create(PODS, pod("pair", json!({"containers": [failing("web"), failing("db")]})));
+    let events = "/api/v1/namespaces/default/events?fieldSelector=reason=Unhealthy";
+    let list = cluster.wait(events, "has one for each container", |list| list["items"].items().len() == 2);
+    let mut paths: Vec<_> = list["items"].items().iter().map(|it| it["involvedObject"]["fieldPath"].text()).collect();
+    paths.sort_unstable();
+    assert_eq!(paths, ["spec.containers{db}", "spec.containers{web}"]);
+}
+
+#[test]
 fn a_simulated_pod_passes_its_probes_and_waits_for_its_gate() {
     let cluster = Cluster::start(&["--simulated-nodes", "1"]);
     let failing = probe(json!({"tcpSocket": {"port": "none"}}), 1);
