@@ -7,6 +7,9 @@ use serde_json::json;
 use crate::resource::EVENTS;
 use crate::{Client, JsonExt, Key, Object, Reason, Status, Time, Write, stable_hash};
 
+/// kubectl shows the Events of one second in the order of their names, so a name begins with its place here.
+const STARTING_ORDER: [&str; 6] = ["FailedScheduling", "Scheduled", "Pulling", "Pulled", "Created", "Started"];
+
 #[derive(Clone, Debug)]
 pub struct Notice {
     pub about: Arc<Object>,
@@ -31,9 +34,13 @@ impl Notice {
         let Key { namespace, name, .. } = &self.about.key;
         let field_path = self.field_path.as_deref().unwrap_or_default();
         let hash = stable_hash(format!("{}{field_path}{}{}", self.about.uid, self.reason, self.message));
+        let place = STARTING_ORDER.iter().position(|it| *it == self.reason).unwrap_or(STARTING_ORDER.len());
         let stem = name[..name.floor_char_boundary(230)].trim_end_matches(['.', '-']);
-        let key =
-            Key::new(EVENTS, if namespace.is_empty() { "default" } else { namespace }, format!("{stem}.{hash:x}"));
+        let key = Key::new(
+            EVENTS,
+            if namespace.is_empty() { "default" } else { namespace },
+            format!("{stem}.{place}{hash:x}"),
+        );
         let (api_version, kind) = self.about.type_meta();
         let mut event = json!({
             "involvedObject": {

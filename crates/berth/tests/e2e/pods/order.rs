@@ -114,3 +114,13 @@ fn an_ephemeral_container_runs_once_beside_its_target() {
     );
     assert!(is_ready(&pod));
 }
+
+#[test]
+fn the_events_of_a_start_are_listed_as_they_happened() {
+    let Some(cluster) = Cluster::with_shell() else { return };
+    cluster.create(PODS, pod("quick", script(STAY, json!({}), json!({}))));
+    let events = "/api/v1/namespaces/default/events?fieldSelector=involvedObject.name=quick";
+    let list = cluster.wait(events, "has four", |list| list["items"].items().len() == 4);
+    let reasons: Vec<_> = list["items"].items().iter().map(|event| event["reason"].text()).collect();
+    assert_eq!(reasons, ["Scheduled", "Pulled", "Created", "Started"]);
+}
