@@ -21,6 +21,11 @@ pub const API_SERVER_LABEL: &str = "berth.dev/api-server";
 /// On an EndpointSlice that lists the pods of a `Peer`: the namespace of its policy, and its `id`.
 pub const PEER_LABELS: [&str; 2] = ["berth.dev/policy-namespace", "berth.dev/policy-peer"];
 
+/// As in a URL.
+pub fn authority(host: &str, port: u16) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}
+
 /// A block of IPv4 addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cidr {

@@ -1,12 +1,11 @@
 //! A client of gRPC's health checking protocol.
 
+use berth_api::network::authority;
 use hyper::http::uri::PathAndQuery;
 use tonic::client::Grpc;
 use tonic::transport::Endpoint;
 use tonic::{Request, Response};
 use tonic_prost::ProstCodec;
-
-use super::authority;
 
 const METHOD: &str = "/grpc.health.v1.Health/Check";
 

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 
+use berth_api::network::authority;
 use berth_lifecycle::HttpGet;
 use bytes::Bytes;
 use futures_util::future::{Either, select};
@@ -14,7 +15,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use tokio::io::{AsyncRead, AsyncWrite};
 use url::{Position, Url};
 
-use super::{authority, connect, tls};
+use super::{connect, tls};
 
 const MAX_REDIRECTS: usize = 10;
 /// Some of the body is read, because servers complain of a client that hangs up on them.

@@ -7,6 +7,7 @@ mod tls;
 use std::sync::Arc;
 use std::time::Duration;
 
+use berth_api::network::authority;
 use berth_api::session::Output;
 use berth_api::{Notice, Object, Time};
 use berth_lifecycle::{Action, ContainerId, Probe, Watch};
@@ -134,10 +135,6 @@ async fn perform(site: &Site, id: &ContainerId, action: &Action) -> Result<(), M
 
 async fn connect(host: &str, port: u16) -> Result<TcpStream, String> {
     TcpStream::connect((host, port)).await.map_err(|error| format!("dial tcp {}: {error}", authority(host, port)))
-}
-
-fn authority(host: &str, port: u16) -> String {
-    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
 async fn exec(site: &Site, id: &ContainerId, command: &[String]) -> Result<(), Miss> {

@@ -48,7 +48,7 @@ fn flag(is_set: bool) -> Option<String> {
 
 impl Remote {
     pub fn authority(&self) -> String {
-        connect::authority(&self.address.0, self.address.1)
+        berth_api::network::authority(&self.address.0, self.address.1)
     }
 
     pub async fn connect(&self) -> Result<SendRequest<Passed>, Failure> {

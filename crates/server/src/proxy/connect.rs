@@ -24,10 +24,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 pub type Failure = Box<dyn Error + Send + Sync>;
 
 /// `HOST:PORT`, as a URL has it.
-pub fn authority(host: &str, port: u16) -> String {
-    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
-}
-
 /// Takes the first host and port that answers.
 pub async fn dial(addresses: &[(String, u16)]) -> Result<TcpStream, Failure> {
     let mut failure = String::new();

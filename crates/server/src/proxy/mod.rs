@@ -8,7 +8,7 @@ pub mod relay;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use berth_api::{JsonExt, Reason, Status};
+use berth_api::{JsonExt, Reason, Status, network};
 use berth_registry::custom::Destination;
 use http_body_util::Empty;
 use hyper::client::conn::http1::SendRequest;
@@ -52,7 +52,7 @@ pub async fn proxy(server: &Server, target: &Target, mut request: Request) -> Re
             node.connect().await.map(|connection| (connection, node.authority()))
         }
         (Backend::Address(address, port), _) => {
-            let authority = connect::authority(&address.to_string(), port);
+            let authority = network::authority(&address.to_string(), port);
             open(address, port, wanted.is_https).await.map(|connection| (connection, authority))
         }
     };
