@@ -49,7 +49,8 @@ fn a_full_disk_refuses_writes_serves_reads_and_recovers() {
 #[test]
 fn a_server_starts_on_a_full_disk_however_it_was_stopped() {
     let Some(()) = isolate() else { return };
-    let mut cluster = server(&[]);
+    // The kubeconfig cannot be rewritten, so the port must stay.
+    let mut cluster = server(&["--listen", "127.0.0.1:6443"]);
     cluster.kill();
     mount("tmpfs", cluster.data_dir(), "tmpfs", MountFlags::empty(), c"size=12m,mode=700").unwrap();
     cluster.restart();

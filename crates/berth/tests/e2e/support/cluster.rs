@@ -118,7 +118,10 @@ impl Cluster {
 fn launch(folder: &Path, flags: &[String]) -> (Child, Api) {
     let log = std::fs::File::options().append(true).create(true).open(folder.join("log")).unwrap();
     let mut command = berth();
-    command.args(["up", "--listen", "127.0.0.1:0", "--data-dir"]).arg(folder.join("data")).args(flags);
+    command.args(["up", "--data-dir"]).arg(folder.join("data")).args(flags);
+    if !flags.iter().any(|flag| flag == "--listen") {
+        command.args(["--listen", "127.0.0.1:0"]);
+    }
     let mut server = command.stdout(Stdio::piped()).stderr(log).spawn().unwrap();
     let mut line = String::new();
     BufReader::new(server.stdout.take().unwrap()).read_line(&mut line).unwrap();
