@@ -1,6 +1,6 @@
 //! Which zones lack room for their share of a Deployment's new revision until old pods leave them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use berth_api::resource::NODES;
 use berth_api::{HOSTNAME_LABEL, Key};
@@ -21,16 +21,20 @@ pub fn shortfalls(view: &View, pods: &[&Pod], next: &Shape, replicas: usize) -> 
     arrived.filter_map(|pod| zone_of(pod)).for_each(|zone| provide(&mut short, &zone, 1));
 
     let (mut nodes, mut examined) = (view.list(NODES, "").filter_map(|node| view.node(&node.key.name)), 0);
+    let mut usable = BTreeSet::new();
     while let Some(node) = nodes.next().filter(|_| !short.is_empty()) {
         let is_usable = || !node.cordoned && next.selects(node) && next.untolerated(node).is_none();
         if let Some(zone) = node.zone().filter(|zone| short.contains_key(*zone) && is_usable()) {
             provide(&mut short, zone, places(view, node, next));
+            usable.insert(zone);
             examined += 1;
         }
         if examined > MAX_NODES {
             return BTreeMap::new();
         }
     }
+    // Leaving a zone that the new revision cannot use makes no room for it.
+    short.retain(|zone, _| usable.contains(zone));
     short
 }
 

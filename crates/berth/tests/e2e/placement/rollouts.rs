@@ -41,3 +41,18 @@ fn a_wish_to_avoid_the_pods_that_are_being_replaced_gives_way_to_even_zones() {
         assert_eq!(zones_after_a_rollout(&cluster, asking("1", rules)), "abc");
     }
 }
+
+#[test]
+fn old_pods_stay_even_while_a_revision_for_one_zone_is_stuck() {
+    let cluster = cluster_of(&["a1", "b1", "c1"]);
+    let mut web = workload("web", 12, asking("100m", json!({})));
+    web["spec"].set("strategy", json!({"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}));
+    let path = cluster.create(DEPLOYMENTS, web);
+    cluster.homes("web", 12);
+    cluster.pods_of("web").iter().for_each(|pod| cluster.mark_ready(name_of(pod)));
+    cluster.wait(&path, "is available", |it| it["status"]["availableReplicas"] == 12);
+    cluster.patch(&path, json!({"spec": {"template": {"spec": {"nodeSelector": {HOSTNAME_LABEL: "a1"}}}}}));
+    cluster.homes("web", 13);
+    cluster.patch(&path, json!({"spec": {"replicas": 9}}));
+    assert_eq!(zones(&cluster.homes("web", 10)), "aaaabbbccc");
+}
