@@ -69,8 +69,9 @@ fn active_pods<'a>(view: &'a View, set: &'a Object) -> impl Iterator<Item = &'a 
 /// By zone, the places that a later revision lacks. Old pods must leave those zones first, or new ones go elsewhere.
 fn shortfalls(view: &View, set: &Object, everyone: &[&Pod]) -> Option<BTreeMap<SmolStr, usize>> {
     let number = |set: &Object| revision_in(&set.content());
-    let running =
-        other_revisions(view, set).filter_map(|other| Some((active_pods(view, other).next()?, number(other))));
+    // A revision with no ready pod may never serve, and the old one must then still be even.
+    let ready = |other| active_pods(view, other).find(|pod| pod.ready_since.is_some());
+    let running = other_revisions(view, set).filter_map(|other| Some((ready(other)?, number(other))));
     let (newest, _) = running.max_by_key(|(_, revision)| *revision).filter(|(_, revision)| *revision > number(set))?;
     let deployment = view.get(&set.key.sibling(DEPLOYMENTS, set.controller()?.name.clone()))?;
     Some(room::shortfalls(view, everyone, &newest.shape, deployment.content()["spec"]["replicas"].int() as usize))
