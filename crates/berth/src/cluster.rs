@@ -73,7 +73,8 @@ pub async fn start(data: &DataDir, settings: &Settings) -> Result<Cluster> {
         let log = berth_server::open_audit_log(path);
         registry.audit_with(log.with_context(|| format!("cannot open the audit log {}", path.display()))?);
     }
-    if settings.with_node && crate::is_root() {
+    // No node can be live without a lone server, whatever the Leases in a fresh backup say.
+    if settings.with_node && crate::is_root() && store.etcd().is_some() {
         node::check_name_is_free(data, registry.as_ref(), settings.node_grace).await?;
     }
     registry.bootstrap().await?;

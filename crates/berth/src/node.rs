@@ -82,7 +82,7 @@ pub async fn check_name_is_free(data: &DataDir, client: &dyn Client, grace: Dura
     ensure!(
         is_silent || address.is_loopback() || berth_node::host_addresses().contains(&address),
         "the node name {name} is taken by the machine at {address}; change this one's host name, or write another \
-         name in {}",
+         name in {}. If that machine is gone, start again when --node-grace has passed",
         file.display()
     );
     Ok(())

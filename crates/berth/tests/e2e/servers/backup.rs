@@ -129,3 +129,18 @@ fn an_interrupted_restore_is_not_taken_for_a_cluster() {
     succeed(berth().args(["restore", &file]).args(on_etcd));
     assert!(server(&on_etcd).exists(&large));
 }
+
+#[test]
+fn a_lone_server_takes_over_the_node_of_the_machine_that_it_came_from() {
+    let Some(()) = isolate() else { return };
+    let (files, old, name) = (Files::new(), server(&["--node-grace", "1h"]), berth_node::host_name());
+    let status = json!({"addresses": [{"type": "InternalIP", "address": "192.0.2.99"}]});
+    old.create("/api/v1/nodes", json!({"metadata": {"name": name}, "status": status}));
+    let lease = json!({"metadata": {"name": name}, "spec": {"renewTime": "2200-01-01T00:00:00.000000Z"}});
+    old.create("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases", lease);
+    let (file, folder) = (files.path("backup"), files.path("new"));
+    succeed(&mut old.command(&["backup", &file]));
+    succeed(berth().args(["restore", &file, "--data-dir", &folder]));
+    succeed(berth().args(["up", "--listen", "127.0.0.1:0", "--data-dir", &folder, "--", "true"]));
+    succeed(berth().args(["down", "--data-dir", &folder]));
+}
