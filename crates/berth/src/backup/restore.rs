@@ -9,7 +9,9 @@ use berth_store::{Cipher, OpenError, Snapshot};
 use crate::data_dir::{DataDir, DataDirFlag};
 use crate::join::refuse_joined;
 use crate::output::note;
-use crate::servers::{AUTHORITY_FILE, KEY_FILES, RESTORE_MARK, Storage, holds_a_cluster, own_authority};
+use crate::servers::{
+    AUTHORITY_FILE, KEY_FILES, RESTORE_MARK, SHARED_CLUSTER_FILE, Storage, holds_a_cluster, own_authority,
+};
 
 /// Make a cluster from a backup, in a data folder or in etcd
 #[derive(clap::Args)]
@@ -59,7 +61,7 @@ impl Restore {
                 }
             }
             snapshot.restore_to_etcd(&members, cipher, now, self.replace).await?;
-            data.map_or(Ok(()), |data| self.storage.remember(&data, cipher))?;
+            data.map_or(Ok(()), |data| self.adopt(&data, cipher))?;
             return Ok(members.to_string());
         }
         let data = DataDir::create(&self.data.path()?)?;
@@ -74,9 +76,18 @@ impl Restore {
         for (name, pem) in &snapshot.keys {
             data.write(&data.path().join(name), pem)?;
         }
-        self.storage.remember(&data, cipher)?;
+        self.adopt(&data, cipher)?;
         let finish = || fs::remove_file(&mark).and_then(|()| fs::File::open(data.path())?.sync_all());
         finish().with_context(|| format!("cannot remove {}", mark.display()))?;
         Ok(place)
+    }
+
+    /// Ties the folder to the restored cluster.
+    fn adopt(&self, data: &DataDir, cipher: &Cipher) -> Result<()> {
+        let former = data.path().join(SHARED_CLUSTER_FILE);
+        if self.replace && former.exists() {
+            fs::remove_file(&former).with_context(|| format!("cannot remove {}", former.display()))?;
+        }
+        self.storage.remember(data, cipher)
     }
 }

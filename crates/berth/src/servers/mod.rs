@@ -6,4 +6,4 @@ mod vault;
 
 pub use leader::Candidacy;
 pub use storage::{RESTORE_MARK, Storage, check_no_restore_is_pending, holds_a_cluster, own_authority};
-pub use vault::{AUTHORITY_FILE, KEY_FILES, PROXY_FILE, TOKEN_KEY_FILE, Vault};
+pub use vault::{AUTHORITY_FILE, KEY_FILES, PROXY_FILE, SHARED_CLUSTER_FILE, TOKEN_KEY_FILE, Vault};

@@ -9,7 +9,7 @@ pub const AUTHORITY_FILE: &str = "authority.pem";
 pub const PROXY_FILE: &str = "front-proxy.pem";
 pub const TOKEN_KEY_FILE: &str = "token-key.pem";
 /// The CA certificate of the cluster in etcd to which a data folder belongs.
-const SHARED_CLUSTER_FILE: &str = "etcd-cluster.crt";
+pub const SHARED_CLUSTER_FILE: &str = "etcd-cluster.crt";
 /// What a backup takes along.
 pub const KEY_FILES: [&str; 3] = [AUTHORITY_FILE, PROXY_FILE, TOKEN_KEY_FILE];
 

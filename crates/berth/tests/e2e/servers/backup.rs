@@ -71,6 +71,19 @@ fn a_cluster_moves_to_etcd_and_back_with_its_keys_and_with_rising_revisions() {
 }
 
 #[test]
+fn a_folder_serves_the_cluster_that_was_restored_over_its_own() {
+    let Some(_etcd) = Etcd::alone(Etcd::URL, &[]) else { return };
+    let (files, source, mut target) = (Files::new(), server(&[]), server(&["--etcd", Etcd::URL]));
+    let (file, path) = (files.path("backup"), source.create(CONFIG_MAPS, named("kept")));
+    succeed(&mut source.command(&["backup", &file]));
+    succeed(&mut target.command(&["down"]));
+    let flags = ["restore", &file, "--etcd", Etcd::URL, "--replace", "--data-dir"];
+    succeed(berth().args(flags).arg(target.data_dir()));
+    target.restart();
+    assert!(target.exists(&path));
+}
+
+#[test]
 fn a_backup_that_is_not_whole_is_refused_and_restores_nothing() {
     let (files, cluster) = (Files::new(), server(&[]));
     let notes = files.write("notes", "mine");
