@@ -23,7 +23,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub type Failure = Box<dyn Error + Send + Sync>;
 
-/// `HOST:PORT`, as a URL has it.
 /// Takes the first host and port that answers.
 pub async fn dial(addresses: &[(String, u16)]) -> Result<TcpStream, Failure> {
     let mut failure = String::new();
