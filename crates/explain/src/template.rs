@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_api::resource::*;
-use berth_api::{Key, Labels, Object};
+use berth_api::{JsonExt, Key, Labels, Object};
 use serde::Deserialize;
 use serde_json::Value;
 use std::rc::Rc;
@@ -16,6 +16,8 @@ const WORKLOADS: [&str; 7] =
 
 pub struct Template<'a> {
     object: &'a Arc<Object>,
+    /// The pod's own controller.
+    parent: Option<&'a Arc<Object>>,
     pub reference: Reference,
 }
 
@@ -45,6 +47,15 @@ impl Template<'_> {
     /// Whether editing it brings new pods. Pods and Jobs must be made again instead.
     pub fn is_editable(&self) -> bool {
         matches!(self.reference.resource.as_str(), DEPLOYMENTS | STATEFUL_SETS | DAEMON_SETS | CRON_JOBS)
+            && !self.is_newer_than_pod()
+    }
+
+    /// A change that was worked out for an old pod would overwrite what the user has set since.
+    fn is_newer_than_pod(&self) -> bool {
+        let revision = |object: &Object| -> u64 {
+            object.content()["metadata"]["annotations"]["deployment.kubernetes.io/revision"].text().parse().unwrap_or(0)
+        };
+        self.parent.is_some_and(|set| set.key.resource == REPLICA_SETS && revision(set) < revision(self.object))
     }
 }
 
@@ -67,8 +78,9 @@ impl<'a> Inquiry<'a> {
     }
 
     pub fn template(&self, object: &Object) -> Option<Template<'a>> {
+        let parent = self.controller_of(object);
         let object = self.workload_of(self.view.get(&object.key)?);
-        Some(Template { object, reference: self.refer(&object.key) })
+        Some(Template { object, parent, reference: self.refer(&object.key) })
     }
 
     /// Names a field of the spec of a pod, or of a workload's pods.

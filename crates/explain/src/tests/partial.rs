@@ -43,6 +43,32 @@ fn a_deployment_finds_its_pods_without_replica_sets() {
 }
 
 #[test]
+fn a_mended_deployment_is_not_blamed_for_its_old_pod() {
+    let yaml = "
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, uid: d, annotations: {deployment.kubernetes.io/revision: '2'}},
+ spec: {selector: {matchLabels: {app: web}}, template: {spec: {containers: [{name: main}]}}},
+ status: {replicas: 2, updatedReplicas: 1}}
+---
+{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: web-1, uid: r1, annotations: {deployment.kubernetes.io/revision: '1'},
+ ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: d, controller: true}]}, spec: {replicas: 1}}
+---
+{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: web-2, uid: r2, annotations: {deployment.kubernetes.io/revision: '2'},
+ ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: d, controller: true}]}, spec: {replicas: 1}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: old,
+ ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-1, uid: r1, controller: true}]},
+ spec: {containers: [{name: main, resources: {requests: {cpu: 500}}}]}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: new, creationTimestamp: '2026-01-01T11:59:55Z',
+ ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-2, uid: r2, controller: true}]},
+ spec: {nodeName: n1, containers: [{name: main}]}, status: {phase: Pending}}
+";
+    let snapshot = cluster(&format!("{NODE}---{yaml}"));
+    assert_eq!(ask(&snapshot, "deploy/web").cause(), Some(Cause::Starting));
+    assert_eq!(ask(&snapshot, "pod/old").findings[0].fixes[0].command, None);
+}
+
+#[test]
 fn a_full_quota_is_found_without_its_refusal() {
     let with_used = |used: &str| {
         let quota = format!(

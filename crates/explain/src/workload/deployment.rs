@@ -2,6 +2,7 @@
 
 use berth_api::resource::{PODS, REPLICA_SETS};
 use berth_api::{JsonExt, Selector};
+use berth_view::Pod;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -41,15 +42,25 @@ impl Inquiry<'_> {
         pods.retain(|pod| !pod.is_finished());
         let is_rolling = status["replicas"].int() > updated;
         let is_done = !is_rolling && available >= wanted;
-        let mut findings = self.among(pods.iter().copied().filter(|pod| !is_done || !pod.is_deleting()));
+        let sets: Vec<_> = sets.iter().filter_map(|set| self.subject(&set.key)).collect();
+        let newest = sets.iter().max_by_key(|set| revision(set));
+        // What ails an older template says nothing of the rollout that replaces it, once that has pods to ask.
+        let successor = newest.filter(|set| is_rolling && replicas(set) > 0).map(|set| &set.uid);
+        let matters = |pod: &Pod| match pod.is_deleting() {
+            true => !is_done,
+            false => successor.is_none_or(|uid| pod.controller().is_some_and(|owner| owner.uid == *uid)),
+        };
+        let mut findings = self.among(pods.iter().copied().filter(|pod| matters(pod)));
         if is_done {
             findings.extend(self.unobserved(subject));
             return self.settled(share(available, wanted, "available"), findings, &pods);
         }
-        let sets: Vec<_> = sets.iter().filter_map(|set| self.subject(&set.key)).collect();
-        for set in &sets {
+        for set in sets.iter().filter(|set| successor.is_none_or(|uid| set.uid == *uid)) {
             let refusals = self.shortfall(set, replicas(set)).into_iter();
             findings.splice(..0, refusals.map(|finding| finding.under(set.reference.clone(), "cannot create pods")));
+        }
+        if findings.is_empty() && successor.is_some() {
+            findings = self.among(pods.iter().copied());
         }
         if subject.spec()["paused"].flag() && (is_rolling || updated < wanted) {
             let finding = Finding::new(Cause::Paused, "it is paused")
@@ -72,7 +83,6 @@ impl Inquiry<'_> {
             return Report::new(share(available, wanted, "available"), findings);
         }
         findings.iter_mut().for_each(|finding| advise_on_rollout(subject, finding));
-        let newest = sets.iter().max_by_key(|set| revision(set));
         let new = newest.map_or(updated, |set| set.status()["availableReplicas"].int()).min(updated);
         let verb = if is_stalled { "has stalled in its rollout" } else { "has not finished its rollout" };
         let old = count(available.saturating_sub(new).max(0), "old pod");
