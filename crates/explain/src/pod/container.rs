@@ -198,6 +198,9 @@ impl Inquiry<'_> {
     }
 
     fn mount_error(&mut self, case: &Case, said: &str) -> Finding {
+        if let Some(finding) = self.starved_volume(case, said) {
+            return finding;
+        }
         if said.contains("Multi-Attach") {
             let claims: Vec<_> = case.pod.shape.claims(&case.pod.key).collect();
             let mut users = claims.iter().flat_map(|(claim, _)| self.users_of(claim));

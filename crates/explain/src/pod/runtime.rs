@@ -1,6 +1,6 @@
 //! What a container runtime's errors mean.
 
-use berth_api::JsonExt;
+use berth_api::{JsonExt, Quantity};
 
 use super::Case;
 use super::container::Container;
@@ -34,6 +34,13 @@ const RUNTIME_SPEAKS: [&str; 9] = [
 ];
 /// Above this, a limit is not what kills a process that has yet to run its program.
 const MAX_SUSPECT_LIMIT_BYTES: i64 = 64 << 20;
+/// How a kubelet's paths name the volumes that it keeps in memory.
+const IN_MEMORY: [&str; 3] = ["~projected", "~secret", "~downward-api"];
+const MAX_STARVING_LIMIT_BYTES: i64 = 1 << 20;
+
+fn slip(limit: Quantity) -> Option<&'static str> {
+    limit.to_string().ends_with('m').then_some("the suffix m means thousandths of a byte; mebibytes are Mi")
+}
 
 impl Inquiry<'_> {
     pub(super) fn start_error(&self, case: &Case, container: &Container, said: &str) -> Finding {
@@ -99,9 +106,19 @@ impl Inquiry<'_> {
             true => format!("{} cannot start within its memory limit of {limit}", container.title()),
             false => format!("{} dies as it starts, likely killed at its memory limit of {limit}", container.title()),
         };
-        let slip =
-            limit.to_string().ends_with('m').then_some("the suffix m means thousandths of a byte; mebibytes are Mi");
-        let finding = Finding::new(Cause::MemoryLimitTooLow, reason).likely_if(!is_certain).citing([said]).citing(slip);
+        let finding = Finding::new(Cause::MemoryLimitTooLow, reason).likely_if(!is_certain).citing([said]);
+        Some(self.raise_memory(finding.citing(slip(limit)), case, container))
+    }
+
+    /// A kubelet keeps tokens and Secrets on a tmpfs that is no larger than the pod's memory limit.
+    pub(super) fn starved_volume(&self, case: &Case, said: &str) -> Option<Finding> {
+        let is_full = mentions(said, &["no space left on device"]) && mentions(said, &IN_MEMORY);
+        let limits = case.containers.iter().filter_map(|container| Some((container, container.memory_limit()?)));
+        let (container, limit) = limits
+            .min_by_key(|(_, limit)| limit.units())
+            .filter(|(_, limit)| is_full && limit.units() <= MAX_STARVING_LIMIT_BYTES)?;
+        let reason = format!("the memory limit of {limit} of {} leaves no room for its volumes", container.title());
+        let finding = Finding::new(Cause::MemoryLimitTooLow, reason).citing([said]).citing(slip(limit));
         Some(self.raise_memory(finding, case, container))
     }
 

@@ -96,6 +96,14 @@ fn an_early_death_is_read_from_an_event() {
 }
 
 #[test]
+fn a_token_that_has_no_room_is_put_down_to_the_memory_limit() {
+    let event = "{apiVersion: v1, kind: Event, metadata: {name: e}, involvedObject: {kind: Pod, name: cni}, reason: FailedMount,
+                  message: 'write /var/lib/kubelet/pods/u/volumes/kubernetes.io~projected/a/token: no space left on device'}";
+    let with_limit = |limit: &str| cause(&(pod("", "nodeName: n1", "").replace("4Mi", limit) + event), "pod/cni");
+    assert_eq!((with_limit("128m"), with_limit("128Mi")), (Some(Cause::MemoryLimitTooLow), Some(Cause::MountFailed)));
+}
+
+#[test]
 fn a_pod_whose_containers_have_stopped_waits_for_its_finalizer() {
     let deleted = "deletionTimestamp: '2026-01-01T09:00:00Z', deletionGracePeriodSeconds: 30, finalizers: [a.test/b]";
     let in_state = |state: &str| {
