@@ -107,7 +107,13 @@ impl Stage {
         for decider in deciders {
             let base = base.clone();
             let is_wanted = move |delta: &Delta, key: &Key| {
-                delta.change.object.revision > base.revision || key.resource == PODS || base.unsettled.contains(key)
+                // A workload that names a missing node would have its pod collected and made again for ever.
+                let is_astray = delta.pod.after.as_deref().is_some_and(|pod| {
+                    let is_lost = pod.node.as_ref().is_some_and(|node| base.view.node(node).is_none());
+                    is_lost && pod.key == *key && pod.is_active() && base.captured(pod).is_none()
+                });
+                let is_new = delta.change.object.revision > base.revision;
+                !is_astray && (is_new || key.resource == PODS || base.unsettled.contains(key))
             };
             self.enlist(Box::new(Choosy { decider, is_wanted }), notable.iter().copied());
         }

@@ -110,3 +110,9 @@ fn a_saved_file_is_refused_once_its_object_has_changed() {
     web["metadata"]["resourceVersion"] = (revision - 1).to_string().into();
     assert_eq!(reasons(&cluster.plan(&applying([web]))), ["Refused"]);
 }
+
+#[test]
+fn a_workload_that_names_a_missing_node_does_not_spoil_the_forecast() {
+    let cluster = Cluster::of(&["a1"]).with([deployment("astray", 1, spec("100m", json!({"nodeName": "gone"})))]);
+    assert_says(&cluster.plan(&applying([deployment("web", 1, small())])), "It finishes");
+}
