@@ -114,6 +114,12 @@ fn a_pod_whose_containers_have_stopped_waits_for_its_finalizer() {
 }
 
 #[test]
+fn a_daemon_set_on_no_node_is_not_healthy_for_want_of_nodes() {
+    let yaml = "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent}, status: {observedGeneration: 1}}";
+    assert_eq!(ask(&partial(yaml), "ds/agent").verdict, Verdict::Unknown);
+}
+
+#[test]
 fn a_service_whose_slices_are_empty_is_not_healthy() {
     let ready =
         "phase: Running, conditions: [{type: Ready, status: 'True', lastTransitionTime: '2026-01-01T09:00:00Z'}]";

@@ -63,8 +63,12 @@ impl<'a> Inquiry<'a> {
     pub fn daemon_set(&mut self, subject: &Subject) -> Report {
         let status = subject.status();
         let wanted = status["desiredNumberScheduled"].int();
-        if wanted == 0 && status["observedGeneration"].int() > 0 && self.knows(NODES, "") {
-            return Report::new("runs on no node", [self.no_daemons(subject).warning()]);
+        if wanted == 0 && status["observedGeneration"].int() > 0 {
+            let finding = match self.knows(NODES, "") {
+                true => self.no_daemons(subject).warning(),
+                false => Self::not_captured("the nodes, to hold against its selector and tolerations"),
+            };
+            return Report::new("runs on no node", [finding]);
         }
         let mut report = self.keeper(subject, wanted, status["numberReady"].int());
         let outdated = wanted.saturating_sub(status["updatedNumberScheduled"].int());
