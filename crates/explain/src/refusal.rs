@@ -62,7 +62,7 @@ impl Inquiry<'_> {
         } else if let Some(level) = between(said, "violates PodSecurity \"", "\"") {
             let state = format!(
                 "enforces the security level {level}, which forbids {}",
-                clip(between(said, "\": ", "\n").unwrap_or(said))
+                between(said, "\": ", "\n").unwrap_or(said)
             );
             Finding::at(Cause::PodSecurityViolated, self.refer(&Key::namespace(subject.key.namespace.clone())), state)
                 .fix("Change those fields in the pod template.")

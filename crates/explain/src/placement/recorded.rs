@@ -7,10 +7,11 @@ use crate::words::{clip, mentions};
 use crate::{Cause, Finding};
 
 /// In the order in which a node's reasons come closer to a fit, the closest first.
-const PHRASES: [(&str, Cause, &str); 16] = [
+const PHRASES: [(&str, Cause, &str); 17] = [
     ("no nodes available", Cause::NoNodes, "Add a node."),
     ("persistentvolumeclaim \"", Cause::ClaimMissing, "Check the claim that it names."),
     ("unbound immediate", Cause::NoMatchingVolume, "Ask why its claim has no volume."),
+    ("persistent volumes to bind", Cause::NoMatchingVolume, "Create a PersistentVolume that suits its claim."),
     ("anti-affinity", Cause::PodAntiAffinity, "Relax the anti-affinity, or add a node."),
     ("pod affinity", Cause::PodAffinity, "Relax the affinity, or start the pods that it wants."),
     ("missing required label", Cause::TopologyLabelMissing, "Label the nodes, or change the topologyKey."),

@@ -26,6 +26,7 @@ fn workload(kind: &str) -> String {
 fn a_pod_that_has_waited_for_long_is_not_said_to_have_room() {
     for (said, expected) in [
         ("1 Insufficient cpu", Cause::InsufficientResources),
+        ("1 node(s) didn't find available persistent volumes to bind", Cause::NoMatchingVolume),
         ("3 node(s) had taints, 3 node(s) didn't match node selector", Cause::NodeSelectorMismatch),
         ("3 node(s) had taints, 3 node(s) didn't match PersistentVolume's node affinity", Cause::VolumeNodeConflict),
     ] {
