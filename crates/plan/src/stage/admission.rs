@@ -46,8 +46,11 @@ impl Stage {
         )
     }
 
-    /// Returns the controller of the pod that `write` creates, if it creates one.
+    /// Returns the controller of the pod or ReplicaSet that `write` creates, if it creates one.
     pub(super) fn before_admission(&mut self, write: &mut Write) -> Option<Owner> {
+        if let (REPLICA_SETS, Action::Create(set)) = (write.key.resource.as_str(), &write.action) {
+            return Meta::deserialize(&set["metadata"]).ok()?.controller().cloned();
+        }
         let (PODS, "", Action::Create(pod)) = (write.key.resource.as_str(), write.subresource, &mut write.action)
         else {
             return None;

@@ -116,3 +116,12 @@ fn a_workload_that_names_a_missing_node_does_not_spoil_the_forecast() {
     let cluster = Cluster::of(&["a1"]).with([deployment("astray", 1, spec("100m", json!({"nodeName": "gone"})))]);
     assert_says(&cluster.plan(&applying([deployment("web", 1, small())])), "It finishes");
 }
+
+#[test]
+fn a_rollout_whose_replica_set_is_refused_blocks() {
+    let hard = json!({"count/replicasets.apps": "1"});
+    let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": hard}});
+    let cluster = Cluster::of(&["a1"]).with([deployment("web", 1, small())]).with([quota]);
+    let forecast = cluster.plan(&applying([with_image(deployment("web", 1, small()), "main:2")]));
+    assert_eq!((forecast.verdict, reasons(&forecast)), (Verdict::Blocks, vec!["Refused"]), "{forecast}");
+}
