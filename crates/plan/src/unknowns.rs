@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use berth_api::JsonExt;
 use berth_api::resource::*;
+use berth_api::{JsonExt, Key, Labels, Selector};
 use berth_snapshot::Snapshot;
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::base::Base;
@@ -28,6 +29,13 @@ const CONSULTED: [&str; 9] = [
 
 /// The names of the configurations whose webhooks are asked about this operation on this resource.
 pub fn webhooks(snapshot: &Snapshot, configurations: &str, resource: &str, operation: &str) -> Vec<String> {
+    let asked = snapshot.all(configurations).iter().filter(|configuration| {
+        configuration.content()["webhooks"].items().iter().any(|webhook| is_asked(webhook, resource, operation))
+    });
+    asked.map(|configuration| configuration.key.name.to_string()).collect()
+}
+
+fn is_asked(webhook: &Value, resource: &str, operation: &str) -> bool {
     let has = |list: &Value, wanted: &[&str]| list.items().iter().any(|item| wanted.contains(&item.text()));
     let wildcards = if resource.contains('/') { ["*/*", "pods/*"] } else { ["*/*", "*"] };
     let matches = |rule: &Value| {
@@ -35,10 +43,30 @@ pub fn webhooks(snapshot: &Snapshot, configurations: &str, resource: &str, opera
             && has(&rule["operations"], &[operation, "*"])
             && (has(&rule["resources"], &[resource]) || has(&rule["resources"], &wildcards))
     };
-    let asked = snapshot.all(configurations).iter().filter(|configuration| {
-        configuration.content()["webhooks"].items().iter().flat_map(|webhook| webhook["rules"].items()).any(matches)
-    });
-    asked.map(|configuration| configuration.key.name.to_string()).collect()
+    webhook["rules"].items().iter().any(matches)
+}
+
+/// Whether the webhook fails closed on the new pods of one of these namespaces, and no pod is there to answer for it.
+fn is_in_the_way(base: &Base, webhook: &Value, namespaces: &BTreeSet<&str>) -> bool {
+    let scope = Selector::deserialize(&webhook["namespaceSelector"]).ok();
+    let covers = |name: &&str| {
+        let namespace = base.view.get(&Key::namespace(*name));
+        scope.as_ref().zip(namespace).is_none_or(|(scope, namespace)| scope.matches(&namespace.labels))
+    };
+    let service = &webhook["clientConfig"]["service"];
+    let key = Key::new(SERVICES, service["namespace"].text(), service["name"].text());
+    let is_down = || match base.view.get(&key) {
+        None => service.is_object() && base.snapshot.knows_in(SERVICES, &key.namespace),
+        Some(service) => {
+            let labels = Labels::deserialize(&service.content()["spec"]["selector"]).unwrap_or_default();
+            let selector = Selector::exactly(&labels);
+            !selector.0.is_empty() && !base.view.pods_matching(&key.namespace, &selector).any(|pod| pod.is_healthy())
+        }
+    };
+    webhook["failurePolicy"] != "Ignore"
+        && is_asked(webhook, "pods", "CREATE")
+        && namespaces.iter().any(covers)
+        && is_down()
 }
 
 /// What is missing without which no run is worth a verdict. Each follows "It depends on".
@@ -51,6 +79,17 @@ pub fn blind_spots(base: &Base, operation: &Operation, run: &Run) -> Vec<String>
     let mut namespaces = evicted.filter_map(|event| Some(event.object.split_once('/')?.0));
     if heeds_budgets(operation) && namespaces.any(|namespace| !snapshot.knows_in(BUDGETS, namespace)) {
         found.push("disruption budgets, which were not captured".into());
+    }
+    // A workload that was short before gets pods in every run, whatever the operation.
+    let is_apply = matches!(operation, Operation::Apply(_));
+    let applied = run.events.iter().filter(|event| event.kind == EventKind::Applied).map(|event| &event.object);
+    let moved = run.moves.iter().filter(|it| it.from.is_some()).filter_map(|it| it.replacement.as_ref());
+    let names = applied.filter(|_| is_apply && !run.moves.is_empty()).chain(moved);
+    let namespaces: BTreeSet<_> = names.filter_map(|name| Some(name.split_once('/')?.0)).collect();
+    for configuration in [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS].into_iter().flat_map(|kind| snapshot.all(kind)) {
+        if configuration.content()["webhooks"].items().iter().any(|it| is_in_the_way(base, it, &namespaces)) {
+            found.push(format!("webhook {}, which is down and so refuses new pods", configuration.key.name));
+        }
     }
     found
 }

@@ -175,3 +175,14 @@ fn a_missing_node_is_an_error_and_names_cannot_steer_the_terminal() {
     let cluster = cluster.edit(&Key::new(PODS, "shop", "bare"), json!({"metadata": {"name": "a\u{1b}[2J\nb"}}));
     assert_says(&cluster.drain(&["a1"]), "shop/a [2J b has no controller");
 }
+
+#[test]
+fn a_webhook_that_is_down_puts_a_drain_in_doubt() {
+    let mut cluster = Cluster::of(&["a1", "b1"]).with([deployment("web", 2, small())]);
+    let rules = json!([{"apiGroups": [""], "operations": ["CREATE"], "resources": ["pods"]}]);
+    let hook = json!({"rules": rules, "clientConfig": {"service": {"namespace": "shop", "name": "gone"}}});
+    let configuration = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": "policy"}, "webhooks": [hook]});
+    cluster.0.apply([Change::added(made(berth_api::resource::VALIDATING_WEBHOOKS, &configuration).unwrap())]);
+    assert_says(&cluster.drain(&["a1"]), "webhook policy, which is down");
+}
