@@ -83,6 +83,14 @@ impl<'a> Inquiry<'a> {
         Some(Template { object, parent, reference: self.refer(&object.key) })
     }
 
+    /// A StatefulSet replaces no pod that is unready, so an edit of its template alone cures nothing.
+    pub fn with_replacement(&self, pod: &Object, edit: String) -> String {
+        match self.controller_of(pod).is_some_and(|owner| owner.key.resource == STATEFUL_SETS) {
+            true => format!("{edit} && {}", self.refer(&pod.key).kubectl("delete")),
+            false => edit,
+        }
+    }
+
     /// Names a field of the spec of a pod, or of a workload's pods.
     pub fn field(&self, object: &Object, path: &str) -> String {
         self.template(object).map_or_else(|| format!("spec.{path}"), |template| template.field(path))

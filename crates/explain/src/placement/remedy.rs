@@ -84,7 +84,8 @@ impl Inquiry<'_> {
         let is_cordon =
             |change: &&Change| matches!(change, Change::Mend(taint) if taint.key == taint_key::UNSCHEDULABLE);
         let mut commands: Vec<_> = on_node.iter().map(|change| is_cordon(change).then(|| uncordon(node))).collect();
-        commands.extend((!on_pod.is_empty()).then(|| self.command_for(pod, &on_pod)));
+        let edit = || self.command_for(pod, &on_pod).map(|edit| self.with_replacement(pod, edit));
+        commands.extend((!on_pod.is_empty()).then(edit));
         let command = commands.into_iter().collect::<Option<Vec<_>>>().map(|commands| commands.join(" && "));
         let place = if on_node.is_empty() { format!("on node {node}") } else { "there".into() };
         Fix { text: format!("{clauses}: it then fits {place}."), command }

@@ -131,6 +131,7 @@ impl Inquiry<'_> {
         let name = crate::words::quoted(container.name);
         let command =
             template.map(|it| format!("{} -c {name} --limits=memory={amount}", it.reference.kubectl("set resources")));
+        let command = command.map(|edit| self.with_replacement(case.subject, edit));
         finding.fix_by(format!("Raise {field}; try {amount}."), command)
     }
 }

@@ -81,6 +81,16 @@ fn a_full_quota_is_found_without_its_refusal() {
 }
 
 #[test]
+fn a_stateful_sets_stuck_pod_is_deleted_after_the_edit() {
+    let owner = "ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: web, uid: u, controller: true}]";
+    let status = "containerStatuses: [{name: main, state: {terminated: {reason: OOMKilled, exitCode: 137}}}]";
+    let yaml =
+        workload("StatefulSet").replace("name: web,", "name: web, uid: u,") + &pod(owner, "nodeName: n1", status);
+    let answer = ask(&partial(&format!("{NODE}---\n{yaml}")), "pod/cni");
+    assert!(answer.findings[0].fixes[0].command.as_ref().unwrap().ends_with("delete pod/cni"), "{answer}");
+}
+
+#[test]
 fn an_early_death_is_read_from_an_event() {
     for (reason, said, is_early_death) in [
         ("Failed", "Error: write child: broken pipe", true),
