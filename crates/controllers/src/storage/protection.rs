@@ -1,4 +1,4 @@
-//! Lets a deleted claim, volume or attributes class go once nothing uses it.
+//! Keeps a finalizer on each claim, volume and attributes class, and lets a deleted one go once nothing uses it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -22,8 +22,8 @@ impl Decider for StorageProtection {
     }
 
     fn observe(&mut self, view: &View, delta: &Delta, due: &mut Vec<Key>) {
-        let key = delta.key();
-        if delta.change.object.is_deleting() && protection(&key.resource).is_some() {
+        let (key, object) = (delta.key(), &delta.change.object);
+        if protection(&key.resource).is_some_and(|ours| object.is_deleting() || !has_finalizer(object, ours)) {
             due.push(key.clone());
         }
         if [PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES].contains(&key.resource.as_str()) {
@@ -40,9 +40,16 @@ impl Decider for StorageProtection {
     }
 
     fn decide(&mut self, key: &Key, Context { view, .. }: &mut Context) -> Decision {
-        let Some(object) = view.get(key).filter(|it| it.is_deleting()) else { return Decision::default() };
-        let others: Vec<_> =
-            object.finalizers.iter().filter(|name| Some(name.as_str()) != protection(&key.resource)).collect();
+        let (Some(object), Some(ours)) = (view.get(key), protection(&key.resource)) else { return Decision::default() };
+        // Admission adds it only on creation, and `kubectl replace` drops it.
+        if !object.is_deleting() && !has_finalizer(object, ours) {
+            let all: Vec<_> = object.finalizers.iter().map(|name| name.as_str()).chain([ours]).collect();
+            return Write::amend(object, json!({"metadata": {"finalizers": all}})).into();
+        }
+        if !object.is_deleting() {
+            return Decision::default();
+        }
+        let others: Vec<_> = object.finalizers.iter().filter(|name| name.as_str() != ours).collect();
         match self.users_of(object, view) {
             _ if others.len() == object.finalizers.len() => Decision::default(),
             users if users.is_empty() => Write::amend(object, json!({"metadata": {"finalizers": others}})).into(),
@@ -71,6 +78,10 @@ impl StorageProtection {
             }
         }
     }
+}
+
+fn has_finalizer(object: &Object, finalizer: &str) -> bool {
+    object.finalizers.iter().any(|name| name.as_str() == finalizer)
 }
 
 /// A pod that its node is done with may itself be waiting for its ephemeral claims, if it is deleted in the foreground.

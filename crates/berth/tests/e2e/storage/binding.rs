@@ -150,3 +150,16 @@ fn the_provisioner_honours_its_class_or_says_why_not() {
         cluster.create(PODS, pod("user", crate::support::spec(json!({}), json!({"volumes": claimed(&["typo"])}))));
     wait_rejected(&cluster, &pod, "parameters.size");
 }
+
+#[test]
+fn protection_comes_back_after_an_update_drops_it() {
+    let cluster = Cluster::control_plane();
+    let volume = add_volume(&cluster, "disk", "1Gi", of_class("manual"));
+    let claim = add_claim(&cluster, "data", "1Gi", of_class("manual"));
+    volume_of(&cluster, &claim);
+    for (path, finalizer) in [(&volume, "kubernetes.io/pv-protection"), (&claim, "kubernetes.io/pvc-protection")] {
+        cluster.patch(path, json!({"metadata": {"finalizers": ["example.com/own"]}}));
+        let expected = json!(["example.com/own", finalizer]);
+        cluster.wait(path, "is protected again", |object| object["metadata"]["finalizers"] == expected);
+    }
+}
