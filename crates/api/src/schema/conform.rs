@@ -5,6 +5,7 @@
 use std::fmt;
 
 use base64::Engine;
+use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
@@ -183,10 +184,14 @@ fn respell(value: &mut Value, spell: impl Fn(&Value) -> Option<String>) -> bool 
     spell(value).map(|canonical| *value = canonical.into()).is_some()
 }
 
-/// The `base64` command wraps its lines.
+/// The `base64` command wraps its lines, and Kubernetes ignores the spare bits of the last character.
 fn canonical_base64(value: &Value) -> Option<String> {
+    static LENIENT: GeneralPurpose = GeneralPurpose::new(
+        &base64::alphabet::STANDARD,
+        GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
+    );
     let joined = value.as_str()?.replace(['\r', '\n'], "");
-    base64::prelude::BASE64_STANDARD.decode(&joined).is_ok().then_some(joined)
+    LENIENT.decode(joined).ok().map(|bytes| LENIENT.encode(bytes))
 }
 
 pub(super) fn closest_field(message: &'static Message, name: &str) -> Option<&'static str> {

@@ -17,6 +17,7 @@ create:
   - {type: kubernetes.io/dockerconfigjson, stringData: {.dockerconfigjson: "{"}}
   - {type: kubernetes.io/dockerconfigjson, stringData: {.dockerconfigjson: "{}"}}
   - type: example.com/own
+  - data.a: cGFzc3dvcmR=
 update: [{type: example.com/own}, {stringData.a: z}]
 steps: [{table: {}}, {delete: {}}]
 ---
