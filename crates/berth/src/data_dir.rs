@@ -15,11 +15,12 @@ pub const VARIABLE: &str = "BERTH_DATA_DIR";
 
 /// An empty file that says the folder is berth's, so that berth never removes or overwrites somebody's own files.
 const MARKER: &str = "berth-data";
-const OWN_NAMES: [&str; 21] = [
+const OWN_NAMES: [&str; 22] = [
     "authority.pem",
     "front-proxy.pem",
     "containers",
     "cri",
+    "etcd-cluster.crt",
     "executables",
     "images",
     "joining-key.pem",
