@@ -1,7 +1,7 @@
 //! What the network's controllers and the nodes agree on.
 
 use std::fmt;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::str::FromStr;
 
 use serde::Deserialize;
@@ -24,6 +24,11 @@ pub const PEER_LABELS: [&str; 2] = ["berth.dev/policy-namespace", "berth.dev/pol
 /// As in a URL.
 pub fn authority(host: &str, port: u16) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}
+
+/// Whether the host of a URL is this machine.
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 /// A block of IPv4 addresses.

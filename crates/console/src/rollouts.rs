@@ -2,12 +2,11 @@
 
 use berth_api::resource::{CLUSTER_VERSIONS, DEPLOYMENTS, MACHINE_CONFIG_POOLS, MACHINE_SETS};
 use berth_api::{JsonExt, Object, find_condition};
+use berth_view::REVISION;
 use serde_json::{Value, json};
 
 use crate::Board;
 use crate::board::reference;
-
-const REVISION: &str = "deployment.kubernetes.io/revision";
 
 struct Progress<'a> {
     total: i64,

@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 
 use berth_api::resource::{DEPLOYMENTS, PODS};
 use berth_api::{JsonExt, Object, ZONE_LABEL};
-use berth_view::{Pod, Policy, View};
+use berth_view::{Pod, Policy, View, revision_in};
 use smol_str::SmolStr;
 
 use crate::claim::controlled_by;
-use crate::deployment::revision_in;
 use crate::room;
 
 /// `pods` are the active pods of `set`.

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use berth_api::resource::*;
-use berth_api::{JsonExt, Key, Labels, Object};
+use berth_api::{Key, Labels, Object};
+use berth_view::revision_in;
 use serde::Deserialize;
 use serde_json::Value;
 use std::rc::Rc;
@@ -52,9 +53,7 @@ impl Template<'_> {
 
     /// A change that was worked out for an old pod would overwrite what the user has set since.
     fn is_newer_than_pod(&self) -> bool {
-        let revision = |object: &Object| -> u64 {
-            object.content()["metadata"]["annotations"]["deployment.kubernetes.io/revision"].text().parse().unwrap_or(0)
-        };
+        let revision = |object: &Object| revision_in(&object.content());
         self.parent.is_some_and(|set| set.key.resource == REPLICA_SETS && revision(set) < revision(self.object))
     }
 }

@@ -30,7 +30,7 @@ pub async fn run(node: &Arc<Node>) {
             () = node.vacated.notified() => {}
             () = tokio::time::sleep(RETRY_PAUSE), if has_failed => {}
         }
-        held.retain(|_, volume| volume.is_deleting() && volume.finalizers.iter().any(|name| name == DATA_FINALIZER));
+        held.retain(|_, volume| volume.is_deleting() && volume.has_finalizer(DATA_FINALIZER));
         has_failed = false;
         for volume in held.values().cloned().collect::<Vec<_>>() {
             match let_go(node, &volume).await {

@@ -61,6 +61,10 @@ impl Meta {
         self.selectable.named(&self.key.resource, path)
     }
 
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|name| name == finalizer)
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.deletion.is_some()
     }

@@ -1,10 +1,10 @@
 //! The connection to a cluster. Like kubectl, and unlike rustls, it accepts a server whose own certificate is the
 //! kubeconfig's authority, which is what `openssl req -x509` makes.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use anyhow::Result;
+use berth_api::network::is_loopback;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
@@ -43,10 +43,6 @@ pub fn client(mut config: kube::Config) -> Result<kube::Client> {
         .map_err(BoxError::from)
         .service(Client::builder(TokioExecutor::new()).build::<_, Body>(connector.enable_http1().build()));
     Ok(kube::Client::new(service, config.default_namespace))
-}
-
-fn is_loopback(host: &str) -> bool {
-    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 #[derive(Debug)]

@@ -9,13 +9,12 @@ use std::sync::Arc;
 
 use berth_api::resource::{DEPLOYMENTS, PODS, REPLICA_SETS};
 use berth_api::{JsonExt, Key, Notice, Object, Write};
-use berth_view::{Context, Decider, Decision, Delta, View, Wait};
+use berth_view::{Context, Decider, Decision, Delta, REVISION, View, Wait};
 use serde_json::Value;
 use smol_str::SmolStr;
 
 use crate::claim::{self, Selectors};
-pub use sets::revision_in;
-use sets::{REVISION, Set};
+use sets::Set;
 
 #[derive(Default)]
 pub struct Deployments {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use berth_api::manifest::LAST_APPLIED;
 use berth_api::resource::REPLICA_SETS;
 use berth_api::{HASH_LABEL, JsonExt, Key, Object, hashed_suffix};
+use berth_view::{REVISION, revision_in};
 use serde_json::{Value, json};
 
 use super::Rollout;
 
-pub const REVISION: &str = "deployment.kubernetes.io/revision";
 const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
 const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
 /// On a set whose template admission changed as it was created.
@@ -65,10 +65,6 @@ impl<'a> Set<'a> {
     pub fn sized_under(&self) -> Option<i64> {
         self.value["metadata"]["annotations"][MAX_REPLICAS].text().parse().ok()
     }
-}
-
-pub fn revision_in(set: &Value) -> i64 {
-    set["metadata"]["annotations"][REVISION].text().parse().unwrap_or(0)
 }
 
 /// The hash of a Deployment's template, and the key of a set made from it.

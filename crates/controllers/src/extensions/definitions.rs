@@ -126,7 +126,7 @@ fn report_approval(group: &str, metadata: &Value, status: &mut Value, now: Time)
 }
 
 fn clean_up(view: &View, definition: &Object) -> Decision {
-    if !definition.finalizers.iter().any(|name| name == FINALIZER) {
+    if !definition.has_finalizer(FINALIZER) {
         return Decision::default();
     }
     let resource = &definition.key.name;

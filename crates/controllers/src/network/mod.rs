@@ -33,6 +33,6 @@ fn spelled(labels: &Labels) -> Value {
 
 /// Whether what is made for `owner` would be refused, or collected at once.
 fn is_leaving(view: &View, owner: &Object) -> bool {
-    owner.finalizers.iter().any(|name| name == "foregroundDeletion")
+    owner.has_finalizer("foregroundDeletion")
         || view.get(&berth_api::Key::namespace(owner.key.namespace.clone())).is_some_and(|it| it.is_deleting())
 }

@@ -23,7 +23,7 @@ impl Decider for StorageProtection {
 
     fn observe(&mut self, view: &View, delta: &Delta, due: &mut Vec<Key>) {
         let (key, object) = (delta.key(), &delta.change.object);
-        if protection(&key.resource).is_some_and(|ours| object.is_deleting() || !has_finalizer(object, ours)) {
+        if protection(&key.resource).is_some_and(|ours| object.is_deleting() || !object.has_finalizer(ours)) {
             due.push(key.clone());
         }
         if [PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES].contains(&key.resource.as_str()) {
@@ -42,7 +42,7 @@ impl Decider for StorageProtection {
     fn decide(&mut self, key: &Key, Context { view, .. }: &mut Context) -> Decision {
         let (Some(object), Some(ours)) = (view.get(key), protection(&key.resource)) else { return Decision::default() };
         // Admission adds it only on creation, and `kubectl replace` drops it.
-        if !object.is_deleting() && !has_finalizer(object, ours) {
+        if !object.is_deleting() && !object.has_finalizer(ours) {
             let all: Vec<_> = object.finalizers.iter().map(|name| name.as_str()).chain([ours]).collect();
             return Write::amend(object, json!({"metadata": {"finalizers": all}})).into();
         }
@@ -78,10 +78,6 @@ impl StorageProtection {
             }
         }
     }
-}
-
-fn has_finalizer(object: &Object, finalizer: &str) -> bool {
-    object.finalizers.iter().any(|name| name.as_str() == finalizer)
 }
 
 /// A pod that its node is done with may itself be waiting for its ephemeral claims, if it is deleted in the foreground.

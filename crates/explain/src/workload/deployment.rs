@@ -2,7 +2,7 @@
 
 use berth_api::resource::{PODS, REPLICA_SETS};
 use berth_api::{JsonExt, Selector};
-use berth_view::Pod;
+use berth_view::{Pod, revision_in};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -19,10 +19,6 @@ const CONTESTED: [Cause; 5] = [
     Cause::ClaimInUse,
     Cause::QuotaExceeded,
 ];
-
-fn revision(subject: &Subject) -> u64 {
-    subject.annotation("deployment.kubernetes.io/revision").parse().unwrap_or(0)
-}
 
 impl Inquiry<'_> {
     pub fn deployment(&mut self, subject: &Subject) -> Report {
@@ -43,7 +39,7 @@ impl Inquiry<'_> {
         let is_rolling = status["replicas"].int() > updated;
         let is_done = !is_rolling && available >= wanted;
         let sets: Vec<_> = sets.iter().filter_map(|set| self.subject(&set.key)).collect();
-        let newest = sets.iter().max_by_key(|set| revision(set));
+        let newest = sets.iter().max_by_key(|set| revision_in(&set.value));
         // What ails an older template says nothing of the rollout that replaces it, once that has pods to ask.
         let successor = newest.filter(|set| is_rolling && replicas(set) > 0).map(|set| &set.uid);
         let matters = |pod: &Pod| match pod.is_deleting() {
@@ -99,7 +95,7 @@ fn advise_on_rollout(deployment: &Subject, finding: &mut Finding) {
         let text = "If an old pod is what is in the way, let one go before a new one comes.".into();
         finding.fixes.push(Fix { text, command: Some(deployment.reference.merge(strategy)) });
     }
-    if revision(deployment) > 1 {
+    if revision_in(&deployment.value) > 1 {
         let command = Some(deployment.reference.kubectl("rollout undo"));
         finding.fixes.push(Fix { text: "Go back to the revision before.".into(), command });
     }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -40,9 +39,7 @@ impl Source {
 }
 
 fn is_loopback(host: &str) -> bool {
-    let Ok(uri) = host.parse::<Uri>() else { return false };
-    let name = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-    name == "localhost" || name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+    host.parse::<Uri>().is_ok_and(|uri| uri.host().is_some_and(berth_api::network::is_loopback))
 }
 
 /// The mirrors in order, then the registry itself.

@@ -16,7 +16,7 @@ pub const FINALIZER: &str = "batch.kubernetes.io/job-tracking";
 const ADOPTION_SECONDS: i64 = 5;
 
 pub fn is_tracked(pod: &Object) -> bool {
-    pod.finalizers.iter().any(|name| name == FINALIZER)
+    pod.has_finalizer(FINALIZER)
 }
 
 pub fn set_tracked(pod: &Pod, tracked: bool) -> Write {
